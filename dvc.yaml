@@ -226,7 +226,7 @@ stages:
     outs:
       - artifacts/input_digests/${item.model}.json: *data
 
-  # Stage two: one run for each model, data set and seed. A cross-validated run loops over its folds.
+  # Stage two: one run for each model, dataset and seed. A cross-validated run loops over its folds.
 
   finetune:
     matrix: &runs

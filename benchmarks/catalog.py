@@ -3,7 +3,7 @@
 from pkgutil import resolve_name
 
 from pipeline.startup import configure_process
-from stages.runner.processes import disable_malloc_trimming
+from stages.orchestration.runner.processes import disable_malloc_trimming
 
 from .harness import ResultRow
 

@@ -13,13 +13,12 @@ from typing import Annotated
 import typer
 
 from pipeline.data.answers import normalize_answer
-from pipeline.data.collators import load_question_samples
-from pipeline.data.image_cache import ImageCache
+from pipeline.data.batching.collators import load_question_samples
+from pipeline.data.images.image_cache import ImageCache
 from pipeline.data.triples import Triple
-from pipeline.evaluation.predict import predict_rows
 from pipeline.json_io import read_json
 from pipeline.paths import ARTIFACTS
-from pipeline.postprocessing.predictor import Answer, Predictor
+from pipeline.postprocessing.predictor import Answer, Predictor, predict_rows
 
 from .project import read_params, read_split_rows
 
@@ -84,7 +83,7 @@ class CitationBenchmark:
         scores, named_answers = self.score_named_questions()
         answers = predict_rows(self.predictor, self.caches, self.rows)
         dataset_answers = list(zip(self.rows["image"], self.rows["question"], answers, strict=True))
-        for name, entries in (("named head", named_answers), ("the data set's questions", dataset_answers)):
+        for name, entries in (("named head", named_answers), ("the dataset's questions", dataset_answers)):
             tail_answers = [
                 (image, question, answer.facts[0])
                 for image, question, answer in entries

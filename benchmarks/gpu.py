@@ -23,7 +23,7 @@ from pipeline.training.finetune import FinetuningJob, finetune_model
 from pipeline.training.hardware import create_accelerator
 from pipeline.training.pretrain import pretrain_model
 from pipeline.training.trainer import TrainingContext
-from stages.checks.schema import Profile
+from stages.orchestration.records.schema import Profile
 
 from .harness import ResultRow, require
 from .random_checkpoints import create_paper_profile

@@ -12,13 +12,14 @@ import numpy as np
 import polars as pl
 
 from pipeline import load
-from pipeline.data.batches import QuestionSamples
-from pipeline.data.collators import collate_images
-from pipeline.data.image_io import load_indexed_image
-from pipeline.data.transforms import resize_to_pixels
-from pipeline.evaluation.predict import BATCH_SIZE, create_feature_caches, predict_rows
+from pipeline.data.batching.batches import QuestionSamples
+from pipeline.data.batching.collators import collate_images
+from pipeline.data.images.image_io import load_indexed_image
+from pipeline.data.images.transforms import resize_to_pixels
+from pipeline.evaluation.predict import create_feature_caches
+from pipeline.models.prediction import BATCH_SIZE
 from pipeline.paths import ARTIFACTS, get_run_name
-from pipeline.postprocessing.predictor import Predictor
+from pipeline.postprocessing.predictor import Predictor, predict_rows
 from stages.shared.images import read_located_images
 
 from .harness import (
@@ -39,13 +40,13 @@ LATENCY_REPETITIONS = 5
 
 
 def read_test_set() -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Return the test rows and the image index of the project's first data set."""
+    """Return the test rows and the image index of the project's first dataset."""
     dataset = next(iter(read_params().datasets))
     return read_split_rows(dataset, "test"), read_located_images("questions", dataset)
 
 
 def iter_model_directories() -> Iterator[tuple[str, Path]]:
-    """Yield the name and directory of each model of the first data set and seed."""
+    """Yield the name and directory of each model of the first dataset and seed."""
     params = read_params()
     dataset = next(iter(params.datasets))
     for name in params.models:

@@ -15,9 +15,9 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from pipeline.data.batches import IGNORE_INDEX, ImageBatch, QuestionSamples
-from pipeline.data.packing import TokenIds
-from pipeline.data.subgraphs import Subgraph, SubgraphSampler
+from pipeline.data.batching.batches import IGNORE_INDEX, ImageBatch, QuestionSamples
+from pipeline.data.batching.packing import TokenIds
+from pipeline.data.batching.subgraphs import Subgraph, SubgraphSampler
 from pipeline.models.concept_alignment import collator as caption_collator
 from pipeline.models.mmcap import collator as mmcap_collator
 from pipeline.modules import mamba

@@ -13,7 +13,7 @@ from matplotlib.cbook import get_sample_data
 from PIL import Image, ImageDraw
 from sklearn.datasets import load_sample_images
 
-from pipeline.data.image_io import load_indexed_image
+from pipeline.data.images.image_io import load_indexed_image
 from pipeline.inference import VQAPipeline
 from pipeline.paths import ARTIFACTS
 from stages.shared.images import read_located_images

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.data.batches import IGNORE_INDEX, map_tensors
-from pipeline.data.packing import PADDING
+from pipeline.data.batching.batches import IGNORE_INDEX, map_tensors
+from pipeline.data.batching.packing import PADDING
 from pipeline.modules.vision_encoder import VisionEncoder
 from pipeline.training.micro_batches import MicroBatchDataset
 

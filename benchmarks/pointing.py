@@ -16,8 +16,8 @@ import polars as pl
 import typer
 from PIL import Image
 
-from pipeline.data.collators import load_question_samples
-from pipeline.data.image_cache import ImageCache
+from pipeline.data.batching.collators import load_question_samples
+from pipeline.data.images.image_cache import ImageCache
 from pipeline.evaluation.bootstrap import compute_bootstrap_interval
 from pipeline.json_io import read_json
 from pipeline.paths import ARTIFACTS

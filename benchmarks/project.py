@@ -8,8 +8,8 @@ import polars as pl
 
 from pipeline.paths import ARTIFACTS, PARAMS_FILE
 from pipeline.project.settings import get_profile_file
-from stages.checks.schema import Params, Profile
-from stages.checks.validation import read_validated_yaml
+from stages.orchestration.records.schema import Params, Profile
+from stages.orchestration.records.validation import read_validated_yaml
 
 
 def read_params() -> Params:

@@ -8,7 +8,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from pipeline.json_io import write_json
 from pipeline.modules.backbones import suppress_transformers_output
-from stages.runner.declaration import read_yaml
+from stages.orchestration.runner.declaration import read_yaml
 
 PAPER_PROFILE = Path(__file__).parents[1] / "profiles/paper.yaml"
 PAD_TOKEN, EOS_TOKEN, UNK_TOKEN = SPECIAL_TOKENS = ("<pad>", "<end>", "<unk>")

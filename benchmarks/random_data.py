@@ -8,8 +8,8 @@ import polars as pl
 import torch
 from PIL import Image
 
-from pipeline.data.image_cache import write_image_cache
-from pipeline.data.image_index import build_image_index, create_embedded_reference
+from pipeline.data.images.image_cache import write_image_cache
+from pipeline.data.images.image_index import build_image_index, create_embedded_reference
 from pipeline.json_io import write_json
 from pipeline.models.concept_alignment.model import EmbeddedGraph
 from pipeline.reporting.published import PAPER_GRAPH_STATS

@@ -16,7 +16,7 @@ import polars as pl
 from dvc.repo import Repo
 
 from pipeline.data.datasets.synthetic.generate import generate_demo
-from pipeline.data.image_cache import ARRAY_FILE, KEYS_FILE
+from pipeline.data.images.image_cache import ARRAY_FILE, KEYS_FILE
 from pipeline.json_io import write_json
 from pipeline.paths import ARTIFACTS, DEMO_DIRECTORY, ArtifactPaths
 from pipeline.project.create import create_project

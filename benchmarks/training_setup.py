@@ -7,8 +7,8 @@ from typing import Any
 
 import polars as pl
 
-from pipeline.data.batches import TrainingExamples
-from pipeline.data.image_cache import ImageCache, write_image_cache
+from pipeline.data.batching.batches import TrainingExamples
+from pipeline.data.images.image_cache import ImageCache, write_image_cache
 from pipeline.models.base import ModelResources
 from pipeline.models.concept_alignment.model import ConceptAlignment
 from pipeline.modules.vision_encoder import VisionEncoder

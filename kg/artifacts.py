@@ -2,16 +2,11 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from .errors import InputError
+from .paths import ARTIFACTS_DIRECTORY, GraphPaths
 from .terminology.config import REQUIRED_RRF_FILES, TerminologyConfig
 from .terminology.tables import get_table_path
-
-if TYPE_CHECKING or __package__ == "kg":  # see errors.py
-    from pipeline.paths import ARTIFACTS, ArtifactPaths
-else:
-    from ..paths import ARTIFACTS, ArtifactPaths
 
 type PathLike = str | os.PathLike[str]
 
@@ -30,10 +25,10 @@ def resolve_path(path: PathLike) -> Path:
     return resolved_path
 
 
-def find_artifacts(path: Path) -> ArtifactPaths | None:
+def find_artifacts(path: Path) -> GraphPaths | None:
     """Return the artifacts of `path`, which is a project, its artifacts directory, or the graph in that."""
-    candidates = [ArtifactPaths(path / ARTIFACTS.root), ArtifactPaths(path)]
-    if (parent_artifacts := ArtifactPaths(path.parent)).graph == path:
+    candidates = [GraphPaths(path / ARTIFACTS_DIRECTORY), GraphPaths(path)]
+    if (parent_artifacts := GraphPaths(path.parent)).graph == path:
         candidates.append(parent_artifacts)
     for artifacts in candidates:
         if artifacts.checks.is_dir() or artifacts.graph_stats.is_file() or _has_tables(artifacts.terminology):

@@ -1,11 +1,5 @@
-"""Re-export `InputError`. Only this module and artifacts.py import from `pipeline`."""
+"""The exception that the command line prints as one message, without a traceback."""
 
-from typing import TYPE_CHECKING
 
-# In a project, `kg` and `pipeline` are sibling packages. Once installed, they are `kgvqa.kg` and `kgvqa`.
-if TYPE_CHECKING or __package__ == "kg":
-    from pipeline.errors import InputError
-else:
-    from ..errors import InputError
-
-__all__ = ["InputError"]
+class InputError(ValueError):
+    """An error in the user's files or settings. The message names the location, the cause and the fix."""

@@ -10,10 +10,11 @@ import numpy as np
 import polars as pl
 from safetensors.numpy import load_file
 
-from .artifacts import ArtifactPaths, PathLike, find_artifacts, find_terminology, resolve_path
+from .artifacts import PathLike, find_artifacts, find_terminology, resolve_path
 from .errors import InputError
 from .facts import drop_inverse_triples
 from .files import read_table
+from .paths import GraphPaths
 from .selection.build import describe_concepts, encode_triples, select_triples
 from .selection.config import SelectionConfig
 from .terminology.reader import read_terminology
@@ -138,7 +139,7 @@ def load_graph(directory: PathLike) -> KnowledgeGraph:
         return _read_terminology_graph(Path(tables_directory))
 
 
-def _read_caption_graph(artifacts: ArtifactPaths) -> KnowledgeGraph:
+def _read_caption_graph(artifacts: GraphPaths) -> KnowledgeGraph:
     if not artifacts.get_graph_table("edges").is_file():
         raise InputError(
             f"{artifacts.graph} contains no graph. Run `dvc repro build_graph`, in a project with a "

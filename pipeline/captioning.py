@@ -5,11 +5,11 @@ from typing import Any, NoReturn
 
 import torch
 
-from .data.collators import collate_images
-from .data.image_io import load_image
-from .data.packing import pack_for_generation
-from .data.table_io import normalize_text
-from .data.transforms import resize_to_pixels
+from .data.batching.collators import collate_images
+from .data.batching.packing import pack_for_generation
+from .data.images.image_io import load_image
+from .data.images.transforms import resize_to_pixels
+from .data.tables.table_io import normalize_text
 from .devices import select_device
 from .errors import InputError
 from .inference import ImageSource, lock_models

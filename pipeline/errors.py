@@ -1,5 +1,11 @@
-"""The exception that the command line prints as one message, without a traceback."""
+"""Re-export `InputError`, which `kg` defines."""
 
+from typing import TYPE_CHECKING
 
-class InputError(ValueError):
-    """An error in the user's files or settings. The message names the location, the cause and the fix."""
+# In a project, `kg` and `pipeline` are sibling packages. Once installed, they are `kgvqa.kg` and `kgvqa`.
+if TYPE_CHECKING or __package__ == "pipeline":
+    from kg.errors import InputError
+else:
+    from .kg.errors import InputError
+
+__all__ = ["InputError"]

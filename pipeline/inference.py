@@ -11,12 +11,12 @@ from typing import Any, NoReturn
 import numpy as np
 from PIL import Image
 
-from .data.batches import ImageBatch, QuestionSamples
-from .data.collators import collate_images
+from .data.batching.batches import ImageBatch, QuestionSamples
+from .data.batching.collators import collate_images
 from .data.datasets.question_table import read_unlabeled_questions
-from .data.image_io import load_image
-from .data.table_io import normalize_text
-from .data.transforms import resize_to_pixels
+from .data.images.image_io import load_image
+from .data.images.transforms import resize_to_pixels
+from .data.tables.table_io import normalize_text
 from .data.triples import read_triples
 from .devices import select_device
 from .errors import InputError

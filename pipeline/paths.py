@@ -2,7 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING or __package__ == "pipeline":  # see errors.py
+    from kg.paths import ARTIFACTS_DIRECTORY, GraphPaths
+else:
+    from .kg.paths import ARTIFACTS_DIRECTORY, GraphPaths
 
 PARAMS_FILE = Path("params.yaml")
 DVC_FILE = Path("dvc.yaml")
@@ -32,16 +37,10 @@ def get_fold_name(fold: int) -> str:
 
 
 @dataclass(frozen=True)
-class ArtifactPaths:
+class ArtifactPaths(GraphPaths):
     """The files and directories under one `artifacts/` directory."""
 
-    root: Path
-
     # Written by `check`
-
-    @property
-    def checks(self) -> Path:
-        return self.root / "checks"
 
     @property
     def run_list(self) -> Path:
@@ -51,50 +50,7 @@ class ArtifactPaths:
         """Return the file with a stage's settings and fingerprints. `demo_data` runs before `check`."""
         return (self.root if stage_id == "demo_data" else self.checks) / f"{stage_id}.json"
 
-    # Knowledge graphs
-
-    @property
-    def terminology(self) -> Path:
-        return self.root / "terminology"
-
-    @property
-    def links(self) -> Path:
-        return self.root / "links"
-
-    @property
-    def links_table(self) -> Path:
-        return self.links / "links.parquet"
-
-    @property
-    def graph(self) -> Path:
-        return self.root / "graph"
-
-    def get_graph_table(self, name: Literal["nodes", "edges", "relations", "captions"]) -> Path:
-        return self.graph / f"{name}.parquet"
-
-    @property
-    def graph_stats(self) -> Path:
-        return self.graph / "stats.json"
-
-    @property
-    def transe(self) -> Path:
-        return self.root / "transe"
-
-    @property
-    def transe_embeddings(self) -> Path:
-        return self.transe / "embeddings.safetensors"
-
-    @property
-    def transe_metrics(self) -> Path:
-        return self.transe / "metrics.json"
-
-    @property
-    def concepts(self) -> Path:
-        return self.root / "concepts"
-
-    @property
-    def concept_embeddings(self) -> Path:
-        return self.concepts / "embeddings.safetensors"
+    # Each dataset's graphs
 
     @property
     def knowledge(self) -> Path:
@@ -128,7 +84,7 @@ class ArtifactPaths:
         return self.root / "questions/boxes" / f"{dataset}.parquet"
 
     def get_scoring_inputs(self, dataset: str) -> Path:
-        """Return the file with a data set's `breakdown` values, `synonyms` and `verdicts`."""
+        """Return the file with a dataset's `breakdown` values, `synonyms` and `verdicts`."""
         return self.root / "questions/scoring" / f"{dataset}.json"
 
     def get_image_index(self, kind: SourceKind, name: str) -> Path:
@@ -211,4 +167,4 @@ class ArtifactPaths:
         return self.root / "gallery" / f"{run}.json"
 
 
-ARTIFACTS = ArtifactPaths(Path("artifacts"))
+ARTIFACTS = ArtifactPaths(ARTIFACTS_DIRECTORY)

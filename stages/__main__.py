@@ -1,3 +1,3 @@
-from .runner.main import main
+from .orchestration.runner.main import main
 
 main()

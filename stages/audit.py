@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from pipeline.data.leakage import audit_split
+from pipeline.data.splits.leakage import audit_split
 from pipeline.json_io import write_json
 from pipeline.paths import ARTIFACTS
 
-from .runner.stage import Stage, print_statistics
+from .orchestration.runner.stage import Stage, print_statistics
 from .shared.images import read_image_identities, read_image_index
 
 

@@ -4,7 +4,7 @@ from kg.selection.build import build_graph
 from kg.selection.config import SelectionConfig
 from pipeline.paths import ARTIFACTS
 
-from .runner.stage import Stage, print_statistics
+from .orchestration.runner.stage import Stage, print_statistics
 
 
 def run_stage(stage: Stage) -> None:

@@ -5,7 +5,7 @@ from pipeline.paths import ARTIFACTS, get_run_name
 from pipeline.reporting.card import render_model_card
 from pipeline.reporting.runs import Run
 
-from .runner.stage import Stage
+from .orchestration.runner.stage import Stage
 
 
 def run_stage(stage: Stage, model: str, dataset: str, seed: str) -> None:

@@ -13,13 +13,13 @@ from pipeline.json_io import read_json, write_json
 from pipeline.paths import ARTIFACTS, PARAMS_FILE
 from pipeline.privacy import exclude_from_git
 
-from .checks.checkpoints import fingerprint_checkpoints
-from .checks.plan import read_plan
-from .checks.privacy import exclude_private_data
-from .checks.records import RecordBuilder
-from .checks.schema import Params
-from .checks.sources import fingerprint_sources
-from .checks.validation import read_validated_yaml
+from .orchestration.records.builder import RecordBuilder
+from .orchestration.records.checkpoints import fingerprint_checkpoints
+from .orchestration.records.plan import read_plan
+from .orchestration.records.privacy import exclude_private_data
+from .orchestration.records.schema import Params
+from .orchestration.records.sources import fingerprint_sources
+from .orchestration.records.validation import read_validated_yaml
 
 
 def run_stage() -> None:

@@ -3,7 +3,7 @@
 from pipeline.data.datasets.synthetic.generate import generate_demo
 from pipeline.paths import DEMO_DIRECTORY
 
-from .runner.stage import Stage
+from .orchestration.runner.stage import Stage
 
 
 def run_stage(stage: Stage) -> None:

@@ -5,7 +5,7 @@ from kg.concept_embeddings.embed import embed_concepts
 from pipeline.devices import select_device
 from pipeline.paths import ARTIFACTS
 
-from .runner.stage import Stage
+from .orchestration.runner.stage import Stage
 
 
 def run_stage(stage: Stage) -> None:

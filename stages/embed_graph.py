@@ -5,7 +5,7 @@ from kg.transe.train import embed_graph
 from pipeline.devices import select_device
 from pipeline.paths import ARTIFACTS
 
-from .runner.stage import Stage, print_statistics
+from .orchestration.runner.stage import Stage, print_statistics
 
 
 def run_stage(stage: Stage) -> None:

@@ -1,6 +1,6 @@
 """Cache one caption source's images. Only `pretrain` reads this cache, so bfloat16 is allowed."""
 
-from .runner.stage import Stage
+from .orchestration.runner.stage import Stage
 from .shared.image_encoding import encode_images
 
 

@@ -1,6 +1,6 @@
-"""Cache one data set's image features, or its pixels if the encoder is trainable."""
+"""Cache one dataset's image features, or its pixels if the encoder is trainable."""
 
-from .runner.stage import Stage
+from .orchestration.runner.stage import Stage
 from .shared.image_encoding import encode_images
 
 

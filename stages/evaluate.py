@@ -3,7 +3,7 @@
 from pipeline.evaluation.evaluate import EvaluationSet, score_predictions
 from pipeline.paths import ARTIFACTS, get_run_name
 
-from .runner.stage import Stage
+from .orchestration.runner.stage import Stage
 
 
 def run_stage(stage: Stage, model: str, dataset: str, seed: str) -> None:

@@ -10,7 +10,7 @@ from pipeline.evaluation.extracted_match import read_verdicts
 from pipeline.json_io import read_json
 from pipeline.paths import ARTIFACTS, PARAMS_FILE, get_external_run_name
 
-from .runner.stage import Stage
+from .orchestration.runner.stage import Stage
 
 
 def run_stage(stage: Stage) -> None:

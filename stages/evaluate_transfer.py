@@ -1,9 +1,9 @@
-"""Compute the metrics of each test-only data set from its saved predictions."""
+"""Compute the metrics of each test-only dataset from its saved predictions."""
 
 from pipeline.evaluation.evaluate import EvaluationSet, score_predictions
 from pipeline.paths import ARTIFACTS
 
-from .runner.stage import Stage
+from .orchestration.runner.stage import Stage
 
 
 def run_stage(stage: Stage) -> None:

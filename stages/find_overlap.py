@@ -1,10 +1,10 @@
 """List the caption images that duplicate question images, so that pretraining excludes them."""
 
-from pipeline.data.deduplication import find_overlap
+from pipeline.data.images.deduplication import find_overlap
 from pipeline.json_io import write_json
 from pipeline.paths import ARTIFACTS
 
-from .runner.stage import Stage, print_statistics
+from .orchestration.runner.stage import Stage, print_statistics
 from .shared.images import read_image_identities
 
 

@@ -1,14 +1,15 @@
-"""Stage two: fine-tune one model on one data set with one seed, for each fold if it has folds."""
+"""Stage two: fine-tune one model on one dataset with one seed, for each fold if it has folds."""
 
 from functools import partial
 from pathlib import Path
 
 import polars as pl
 
-from pipeline.data.image_cache import ImageCache
+from pipeline.data.images.image_cache import ImageCache
 from pipeline.data.splits.folds import concat_folds, partition_by_fold
 from pipeline.data.triples import Triple
 from pipeline.graph_answers.config import GraphAnswerSettings
+from pipeline.graph_answers.training.fitting import GraphInputs
 from pipeline.json_io import read_json
 from pipeline.models.base import ModelResources
 from pipeline.modules.backbone_config import VisionConfig
@@ -17,9 +18,8 @@ from pipeline.postprocessing.config import RerankerSettings
 from pipeline.registry import get_config_class, get_model_class
 from pipeline.training.config import FinetuningConfig
 from pipeline.training.finetune import FinetuningJob, QuestionDataset, finetune_model
-from pipeline.training.graph_answers import GraphInputs
 
-from .runner.stage import Stage
+from .orchestration.runner.stage import Stage
 from .shared.folds import train_fold
 from .shared.images import read_located_images
 from .shared.training_context import open_training_context

@@ -5,7 +5,7 @@ from typing import Any
 from pipeline.json_io import write_json
 from pipeline.paths import ARTIFACTS
 
-from .runner.code_fingerprint import CodeFingerprinter
+from .orchestration.runner.code_fingerprint import CodeFingerprinter
 
 
 def build_demo_record() -> dict[str, Any]:

@@ -6,7 +6,7 @@
 from pipeline.json_io import write_json
 from pipeline.paths import ARTIFACTS
 
-from .runner.stage import Stage
+from .orchestration.runner.stage import Stage
 
 
 def run_stage(stage: Stage, model: str) -> None:

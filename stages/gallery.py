@@ -7,7 +7,7 @@ from pipeline.inference import VQAPipeline
 from pipeline.paths import ARTIFACTS
 from pipeline.reporting.gallery import render_gallery
 
-from .runner.stage import Stage
+from .orchestration.runner.stage import Stage
 from .shared.images import read_located_images
 
 

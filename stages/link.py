@@ -4,7 +4,7 @@ from kg.linking.config import LinkConfig
 from kg.linking.link import link_captions
 from pipeline.paths import ARTIFACTS
 
-from .runner.stage import Stage, print_statistics
+from .orchestration.runner.stage import Stage, print_statistics
 
 
 def run_stage(stage: Stage) -> None:

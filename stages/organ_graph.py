@@ -4,7 +4,7 @@ from kg.organ_graph import OrganGraphConfig, build_organ_graph
 from pipeline.data.triples import list_triple_files, read_triples
 from pipeline.paths import ARTIFACTS
 
-from .runner.stage import Stage, print_statistics
+from .orchestration.runner.stage import Stage, print_statistics
 
 
 def run_stage(stage: Stage) -> None:

@@ -1,10 +1,10 @@
-"""Write one model's predictions for the evaluation split of the data set that it was trained on."""
+"""Write one model's predictions for the evaluation split of the dataset that it was trained on."""
 
 import shutil
 
 from pipeline.paths import ARTIFACTS, get_run_name
 
-from .runner.stage import Stage
+from .orchestration.runner.stage import Stage
 from .shared.prediction import predict_split
 
 

@@ -1,4 +1,4 @@
-"""Write predictions for each test-only data set, using the models trained on its `trained_on` data set.
+"""Write predictions for each test-only dataset, using the models trained on its `trained_on` dataset.
 
 A dvc.yaml matrix cannot resolve `trained_on`, so this single stage depends on every model's predictions,
 which record the model's digest.
@@ -6,7 +6,7 @@ which record the model's digest.
 
 from pipeline.paths import ARTIFACTS
 
-from .runner.stage import Stage
+from .orchestration.runner.stage import Stage
 from .shared.prediction import predict_split
 
 

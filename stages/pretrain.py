@@ -8,8 +8,8 @@ import polars as pl
 import torch
 from safetensors.torch import load_file
 
-from pipeline.data.deduplication import deduplicate_pairs
-from pipeline.data.image_cache import ImageCache
+from pipeline.data.images.deduplication import deduplicate_pairs
+from pipeline.data.images.image_cache import ImageCache
 from pipeline.json_io import read_json, write_json
 from pipeline.models.concept_alignment.config import AlignmentConfig
 from pipeline.models.concept_alignment.model import EmbeddedGraph
@@ -19,7 +19,7 @@ from pipeline.paths import ARTIFACTS
 from pipeline.training.config import PretrainingConfig
 from pipeline.training.pretrain import CaptionDataset, pretrain_model
 
-from .runner.stage import Stage
+from .orchestration.runner.stage import Stage
 from .shared.images import read_image_identities
 from .shared.training_context import open_training_context
 

@@ -3,7 +3,7 @@
 from pipeline.data.datasets.captions import CaptionSource, list_caption_files, read_captions
 from pipeline.paths import ARTIFACTS
 
-from .runner.stage import Stage, print_statistics
+from .orchestration.runner.stage import Stage, print_statistics
 from .shared.images import write_image_index
 
 

@@ -1,9 +1,9 @@
-"""Read one data set's questions and index its images, independently of its split."""
+"""Read one dataset's questions and index its images, independently of its split."""
 
 from pipeline.data.datasets.questions import QuestionSource, list_question_files, read_questions
 from pipeline.paths import ARTIFACTS
 
-from .runner.stage import Stage, print_statistics
+from .orchestration.runner.stage import Stage, print_statistics
 from .shared.images import write_image_index
 
 

@@ -1,11 +1,11 @@
-"""Read one data set's `breakdown` columns, `synonyms` and `verdicts`. No model depends on them."""
+"""Read one dataset's `breakdown` columns, `synonyms` and `verdicts`. No model depends on them."""
 
 from pipeline.evaluation.config import ScoringSource, list_scoring_files
 from pipeline.evaluation.scoring_inputs import read_scoring_inputs
 from pipeline.json_io import write_json
 from pipeline.paths import ARTIFACTS
 
-from .runner.stage import Stage
+from .orchestration.runner.stage import Stage
 
 
 def run_stage(stage: Stage, name: str) -> None:

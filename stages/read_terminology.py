@@ -4,7 +4,7 @@ from kg.terminology.config import TerminologyConfig, list_terminology_files
 from kg.terminology.reader import read_terminology
 from pipeline.paths import ARTIFACTS
 
-from .runner.stage import Stage, print_statistics
+from .orchestration.runner.stage import Stage, print_statistics
 
 
 def run_stage(stage: Stage) -> None:

@@ -8,7 +8,7 @@ from pipeline.paths import ARTIFACTS, REPORTS_DIRECTORY, get_external_run_name
 from pipeline.reporting.page import write_report
 from pipeline.reporting.runs import Run
 
-from .runner.stage import Stage
+from .orchestration.runner.stage import Stage
 
 
 def run_stage(stage: Stage) -> None:

@@ -1,4 +1,4 @@
-"""Split one data set's questions into training, validation and test rows."""
+"""Split one dataset's questions into training, validation and test rows."""
 
 import polars as pl
 
@@ -9,7 +9,7 @@ from pipeline.errors import InputError
 from pipeline.json_io import write_json
 from pipeline.paths import ARTIFACTS, PARAMS_FILE
 
-from .runner.stage import Stage, print_statistics
+from .orchestration.runner.stage import Stage, print_statistics
 from .shared.images import read_image_index
 
 

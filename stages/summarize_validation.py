@@ -6,7 +6,7 @@ from statistics import fmean
 from pipeline.json_io import read_json, write_json
 from pipeline.paths import ARTIFACTS
 
-from .runner.stage import Stage
+from .orchestration.runner.stage import Stage
 
 
 def run_stage(stage: Stage) -> None:

@@ -7,7 +7,7 @@ from kg.selection.config import SelectionConfig
 from pipeline.data.triples import MAX_TRIPLES, Triple, read_triples
 from pipeline.paths import ARTIFACTS
 
-from .runner.stage import Stage, print_statistics
+from .orchestration.runner.stage import Stage, print_statistics
 from .shared.knowledge import KnowledgeConfig, list_knowledge_files
 
 

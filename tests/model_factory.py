@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from pipeline.data.batches import ImageBatch, QuestionSamples, TrainingExamples
+from pipeline.data.batching.batches import ImageBatch, QuestionSamples, TrainingExamples
 from pipeline.models.base import ModelResources
 from pipeline.models.concept_alignment.config import AlignmentConfig
 from pipeline.models.concept_alignment.model import ConceptAlignment, EmbeddedGraph

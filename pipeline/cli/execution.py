@@ -100,7 +100,7 @@ def parse_execution_options(
 
 def print_plan(targets: TargetsArgument = None) -> None:
     """List the stages that would run, why, and for about how long. Change nothing."""
-    exec_project_module("stages.planning", targets or [])
+    exec_project_module("stages.orchestration.planning", targets or [])
 
 
 def run_stages(

@@ -36,7 +36,7 @@ def ask_model(
     triples_path: TriplesOption = None,
 ) -> None:
     """Answer a question about an image, or every row of a table with the columns image and question."""
-    from ..data.table_io import TABLE_READERS
+    from ..data.tables.table_io import TABLE_READERS
 
     if question is not None:
         validate_utf8(question, "The question")
@@ -100,7 +100,7 @@ def explain_answer(
     triples_path: TriplesOption = None,
 ) -> None:
     """Render Grad-CAM and the entity map for an answer, or stage one's attention for a caption's concepts."""
-    from ..data.image_io import load_image
+    from ..data.images.image_io import load_image
     from ..models.manifest import read_manifest
     from ..registry import list_model_names
 

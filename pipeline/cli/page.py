@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ..data.image_io import MAX_FILE_BYTES, count_frames, load_image
+from ..data.images.image_io import MAX_FILE_BYTES, count_frames, load_image
 from ..errors import InputError
 from ..inference import VQAPipeline
 from ..reporting.citations import format_facts

@@ -45,12 +45,12 @@ def inspect_graph(
 
 
 def export_splits(
-    dataset: Annotated[str, Argument(help="The data set's name in params.yaml.")],
+    dataset: Annotated[str, Argument(help="The dataset's name in params.yaml.")],
     output_directory: Annotated[
         Path, Option("--out", help="A new or empty directory, which git will ignore.")
     ],
 ) -> None:
-    """Write a data set's splits and PNG images for another system, also as LLaVA conversations."""
+    """Write a dataset's splits and PNG images for another system, also as LLaVA conversations."""
     from ..evaluation.dataset_export import export_dataset
 
     for name, row_count in export_dataset(ARTIFACTS, dataset, output_directory).items():
@@ -59,7 +59,7 @@ def export_splits(
 
 def score_file(
     predictions: Annotated[Path, Argument(help="A table with the columns id and prediction.")],
-    dataset: Annotated[str, Option(help="The data set's name in params.yaml.")],
+    dataset: Annotated[str, Option(help="The dataset's name in params.yaml.")],
     split: Annotated[Split, Option("--part", help="The split to score.")] = Split.TEST,
     output_directory: Annotated[
         Path | None, Option("--out", help="Write the scored rows to this directory, for `compare`.")

@@ -24,14 +24,14 @@ def download_data(
     names: Annotated[list[str], Argument(help="vqa_rad, slake, rocov2, ontologies; umls, medicat, ovqa.")],
     output_directory: Annotated[Path, Option("--to", help="The parent directory of the downloads.")],
 ) -> None:
-    """Download open data sets from their publishers, or print how to obtain a restricted one."""
+    """Download open datasets from their publishers, or print how to obtain a restricted one."""
     from ..data.download.fetch import download_datasets
 
     download_datasets(names, output_directory)
 
 
 def configure_data(
-    data_directory: Annotated[Path, Option("--data", help="The directory to search for data sets.")],
+    data_directory: Annotated[Path, Option("--data", help="The directory to search for datasets.")],
     profile: Annotated[
         str | None, Option(help="A file in profiles/.", show_default="the current one; cpu instead of demo")
     ] = None,
@@ -39,7 +39,7 @@ def configure_data(
         bool, Option("--papers", help="Use the papers' profile, models, splits and seeds.")
     ] = False,
 ) -> None:
-    """Search a directory for known data sets, and write their paths to params.yaml."""
+    """Search a directory for known datasets, and write their paths to params.yaml."""
     from ..project.configure import configure_project
 
     profile = profile or ("paper" if use_paper_preset else None)
@@ -48,7 +48,7 @@ def configure_data(
 
 def run_preflight() -> None:
     """List every missing requirement for reproducing the papers."""
-    exec_project_module("stages.preflight", [])
+    exec_project_module("stages.orchestration.preflight", [])
 
 
 def exec_project_module(module: str, arguments: list[str]) -> None:

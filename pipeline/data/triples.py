@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import InputError
-from .csv_parsing import Header, iter_records
-from .table_io import TABLE_READERS, normalize_column_name, normalize_text, open_text, read_rows
+from .tables.csv_parsing import Header, iter_records
+from .tables.table_io import TABLE_READERS, normalize_column_name, normalize_text, open_text, read_rows
 
 MAX_TRIPLES = 100_000
 MAX_TOTAL_BYTES = 50_000_000

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 import numpy as np
 import polars as pl
 
+from ..data.accuracy import list_valid_answers
 from ..data.answers import normalize_answer
-from .accuracy import list_valid_answers
 
 
 def predict_from_question_only(training_rows: pl.DataFrame, rows: pl.DataFrame) -> list[str]:

@@ -75,7 +75,7 @@ def compare_runs(
         if not rows.select(questions.columns).equals(questions):
             raise InputError(
                 f"{path} and {first_paths[0]} were scored on different questions. Compare runs with the same "
-                "data set, split and score_on."
+                "dataset, split and score_on."
             )
     first_scores, second_scores = _average_over_seeds(first_runs), _average_over_seeds(second_runs)
     differences = second_scores - first_scores

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from ..data.datasets.base import ExpandedPath
 from ..data.datasets.questions import QuestionSource, list_question_files
-from ..data.table_io import normalize_column_name
+from ..data.tables.table_io import normalize_column_name
 from ..errors import InputError
 
 # An integer is a column's position in a file with no header.
@@ -53,7 +53,7 @@ class ExternalSystem(BaseModel, extra="forbid", frozen=True):
     Attributes:
         part: The split that `predictions` covers, if it is not always that of `score_on`. The entry is
             omitted from the report while the two differ.
-        verdicts: A judge's verdicts on this system. They take precedence over those of the data set.
+        verdicts: A judge's verdicts on this system. They take precedence over those of the dataset.
     """
 
     dataset: str

@@ -1,4 +1,4 @@
-"""Write a data set's splits and decoded images to a directory, as the input of another system."""
+"""Write a dataset's splits and decoded images to a directory, as the input of another system."""
 
 import shutil
 from collections.abc import Mapping
@@ -9,8 +9,8 @@ from typing import Any
 import polars as pl
 from tqdm import tqdm
 
-from ..data.image_index import MAX_THREADS
-from ..data.image_io import load_indexed_image
+from ..data.images.image_index import MAX_THREADS
+from ..data.images.image_io import load_indexed_image
 from ..data.splits.folds import partition_by_fold
 from ..errors import InputError
 from ..json_io import write_json
@@ -31,7 +31,7 @@ def export_dataset(artifacts: ArtifactPaths, dataset: str, output_directory: Pat
     Images are decoded as for training, at their original size, and numbered: their names may identify
     patients. Git ignores everything in `output_directory`.
 
-    A cross-validated data set has a subdirectory for each fold. Its top-level files hold the validation and
+    A cross-validated dataset has a subdirectory for each fold. Its top-level files hold the validation and
     test questions of all folds, for a system that is not trained on them.
 
     Raises:

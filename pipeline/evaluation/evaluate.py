@@ -9,11 +9,11 @@ from typing import Any, Self
 
 import polars as pl
 
+from ..data.accuracy import compute_accuracy, compute_exact_match, compute_percentage, summarize_accuracy
 from ..data.splits.folds import partition_by_fold
 from ..errors import InputError
 from ..json_io import read_json, write_json
 from ..paths import VALIDATION_PREDICTIONS_FILE, ArtifactPaths
-from .accuracy import compute_accuracy, compute_exact_match, compute_percentage, summarize_accuracy
 from .baselines import predict_from_question_only
 from .extracted_match import Synonyms, Verdicts, compute_extracted_match, describe_unextracted_answers
 from .metrics import registry
@@ -44,7 +44,7 @@ class EvaluationSet:
 
     @classmethod
     def load(cls, artifacts: ArtifactPaths, dataset: str, trained_on: str, split: str) -> Self:
-        """Load `split` of `dataset`, for a model that was trained on the data set `trained_on`."""
+        """Load `split` of `dataset`, for a model that was trained on the dataset `trained_on`."""
         rows = pl.read_parquet(artifacts.get_split_rows(dataset)).filter(part=split)
         if split == "test":
             audit_rows = pl.read_parquet(artifacts.get_audit_rows(dataset)).drop(FOLD_COLUMN)
@@ -62,7 +62,7 @@ class EvaluationSet:
         )
 
     def override_matching(self, synonyms: Synonyms | None = None, verdicts: Verdicts | None = None) -> Self:
-        """Return a copy in which `synonyms` replace the data set's, and `verdicts` do for their ids."""
+        """Return a copy in which `synonyms` replace the dataset's, and `verdicts` do for their ids."""
         judged_ids = {row_id for row_id, prediction in verdicts or {} if prediction is None}
         kept_verdicts = {key: verdict for key, verdict in self.verdicts.items() if key[0] not in judged_ids}
         return replace(
@@ -145,7 +145,7 @@ def score_predictions(
             f"{predictions_directory}: the question ids differ from those of the {evaluation_set.split} "
             "split. Run `dvc repro` to update the predictions."
         )
-    validation_file = predictions_directory / VALIDATION_PREDICTIONS_FILE  # a test-only data set has none
+    validation_file = predictions_directory / VALIDATION_PREDICTIONS_FILE  # a test-only dataset has none
     validation_outputs = pl.read_parquet(validation_file) if validation_file.is_file() else None
     has_postprocessing = summary["has_reranker"] or summary["has_graph_answers"]
 

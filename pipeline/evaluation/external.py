@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from ..data.table_io import read_rows
+from ..data.tables.table_io import read_rows
 from ..errors import InputError
 from ..json_io import read_json
 from ..paths import ArtifactPaths
@@ -41,7 +41,7 @@ def score_external_predictions(
     Args:
         output_directory: If set, the directory in which to write a predictions.jsonl for `compare_runs`.
         column_names: The file's names for `id` and `prediction`, if they are not in `COLUMN_ALIASES`.
-        synonyms_file, verdicts_file: Tables that take precedence over those of the data set.
+        synonyms_file, verdicts_file: Tables that take precedence over those of the dataset.
     """
     validate_dataset(artifacts, dataset)
     trained_on = read_json(artifacts.get_split_info(dataset))["trained_on"] or dataset
@@ -77,7 +77,7 @@ def validate_dataset(artifacts: ArtifactPaths, dataset: str) -> None:
         split_info_files = artifacts.root.glob(str(artifacts.get_split_info("*").relative_to(artifacts.root)))
         dataset_names = ", ".join(sorted(file.parent.name for file in split_info_files)) or "none"
         raise InputError(
-            f'No audited split exists for the data set "{dataset}" (existing splits: {dataset_names}). '
+            f'No audited split exists for the dataset "{dataset}" (existing splits: {dataset_names}). '
             "In the project's root directory, run `dvc repro audit` to create them."
         )
 
@@ -103,7 +103,7 @@ def read_predictions(
     ):
         if (row_id := find_row_id(row, valid_ids)) is None:
             raise row.create_error(
-                f'"{row.get_text("id")}" is not the id of {description}. Check the data set and the split.'
+                f'"{row.get_text("id")}" is not the id of {description}. Check the dataset and the split.'
             )
         if row_id in predictions_by_id:
             raise row.create_error(f'duplicate prediction for the id "{row_id}". Remove one of the rows.')

@@ -7,10 +7,10 @@ from typing import Any
 
 import polars as pl
 
+from ..data.accuracy import compute_exact_match
 from ..data.answers import normalize_answer
-from ..data.table_io import Row, normalize_id, read_rows
+from ..data.tables.table_io import Row, normalize_id, read_rows
 from ..errors import InputError
-from .accuracy import compute_exact_match
 from .extraction import extract_answer, find_choice
 from .implied_answers import infer_yes_no, normalize_plurals
 
@@ -122,7 +122,7 @@ def read_verdicts(file: Path, valid_ids: Collection[str]) -> Verdicts:
     verdicts: dict[tuple[str, str | None], bool] = {}
     for row in read_rows(file, ["id", "verdict"], aliases={"id": ID_ALIASES}):
         if (row_id := find_row_id(row, valid_ids)) is None:
-            raise row.create_error(f'"{row.get_text("id")}" is not the id of a question in the data set.')
+            raise row.create_error(f'"{row.get_text("id")}" is not the id of a question in the dataset.')
         if (verdict := row.get_mapped_value("verdict", VERDICT_VALUES)) is None:
             continue
         prediction = normalize_answer(row.get_text("prediction")) if row.has_column("prediction") else None

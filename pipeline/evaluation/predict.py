@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,31 +9,16 @@ import polars as pl
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from ..data.collators import load_question_samples
-from ..data.image_cache import ImageCache, write_image_cache
+from ..data.images.image_cache import ImageCache, write_image_cache
 from ..data.triples import Triple
 from ..json_io import write_json
 from ..models.base import VQAModel
-from ..postprocessing.predictor import Answer, Predictor
+from ..postprocessing.predictor import Predictor, predict_rows
 from .baselines import shuffle_images
 
-BATCH_SIZE = 32
 FLOP_SAMPLE_SIZE = 4
 FACTS_TYPE = pl.List(pl.Struct(dict.fromkeys(Triple._fields, pl.String)))
 COPIED_COLUMNS = ("id", "image", "question", "answer", "answers", "choices", "answer_type", "content_type")
-
-
-def predict_rows(
-    predictor: Predictor, caches: Mapping[str, ImageCache], rows: pl.DataFrame, runner_up_count: int = 0
-) -> list[Answer]:
-    answers: dict[int, Answer] = {}
-    # Sorted by image, so that a batch encodes each of its images once.
-    inputs = rows.select("image", "question", pl.selectors.by_name("choices", require_all=False))
-    for chunk in inputs.with_row_index().sort("image", "index").iter_slices(BATCH_SIZE):
-        samples = load_question_samples(caches, chunk["image"].to_list(), chunk["question"].to_list())
-        samples = replace(samples, choices=chunk["choices"].to_list() if "choices" in chunk else [])
-        answers.update(zip(chunk["index"], predictor.predict(samples, runner_up_count), strict=True))
-    return [answers[index] for index in range(rows.height)]
 
 
 def write_predictions(
@@ -50,7 +34,7 @@ def write_predictions(
     Args:
         predictor: The loaded model and its postprocessing.
         rows: The questions to answer.
-        images: The data set's image index, with file locations.
+        images: The dataset's image index, with file locations.
         shared_cache: The output of `encode_images`.
         model_digest: Recorded so that a model change invalidates the downstream stages.
         output_directory: The directory to write to.

@@ -1,11 +1,11 @@
-"""Read the inputs that affect a data set's scores but no model: breakdown columns, synonyms and verdicts."""
+"""Read the inputs that affect a dataset's scores but no model: breakdown columns, synonyms and verdicts."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from ..data.datasets.question_table import PATIENT_COLUMNS
 from ..data.datasets.questions import QUESTION_FORMATS
-from ..data.table_io import Row, normalize_column_name, normalize_id, normalize_text
+from ..data.tables.table_io import Row, normalize_column_name, normalize_id, normalize_text
 from ..errors import InputError
 from .config import ScoringSource
 from .extracted_match import read_synonyms, read_verdicts
@@ -29,7 +29,7 @@ def read_scoring_inputs(source: ScoringSource) -> dict[str, Any]:
     verdicts = read_verdicts(source.verdicts, rows_by_id) if source.verdicts else {}
     if any(prediction is None for _, prediction in verdicts):
         raise InputError(
-            f'{source.verdicts}: no column named "prediction". The verdicts of a data set apply to every '
+            f'{source.verdicts}: no column named "prediction". The verdicts of a dataset apply to every '
             "system, so each must name the prediction that was judged. Add the column, or set `verdicts` in "
             "one entry of `external`."
         )

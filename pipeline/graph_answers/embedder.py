@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..data.batches import TextBatch
-from ..data.collators import MAX_QUESTION_TOKENS
+from ..data.batching.batches import TextBatch
+from ..data.batching.collators import MAX_QUESTION_TOKENS
 from ..modules.text_encoder import TextEncoder
 
 ENCODER_ROLE = "graph_text_encoder"

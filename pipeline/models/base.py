@@ -8,8 +8,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from torch import Tensor
 
-from ..data.batches import TrainingExamples
-from ..data.collators import QuestionCollator
+from ..data.batching.batches import TrainingExamples
+from ..data.batching.collators import QuestionCollator
 from ..modules.backbone_config import VisionConfig
 from ..modules.backbones import BackboneLoader
 from ..modules.text_encoder import TextEncoder

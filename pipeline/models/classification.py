@@ -8,8 +8,8 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..data.batches import IGNORE_INDEX, QuestionBatch, QuestionSamples, TrainingExamples
-from ..data.collators import QuestionCollator, TextCollator
+from ..data.batching.batches import IGNORE_INDEX, QuestionBatch, QuestionSamples, TrainingExamples
+from ..data.batching.collators import QuestionCollator, TextCollator
 from ..modules.answer_classifier import AnswerClassifier, AnswerVocabulary
 from ..modules.backbones import BackboneLoader
 from .base import Candidate, VQAModel

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..data.answers import normalize_answer
-from ..data.batches import IGNORE_INDEX
+from ..data.batching.batches import IGNORE_INDEX
 
 
 class AnswerVocabulary:

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..data.subgraphs import NO_RELATION, LayerEdges, Subgraph, SubgraphSampler
+from ..data.batching.subgraphs import NO_RELATION, LayerEdges, Subgraph, SubgraphSampler
 from ..devices import disable_autocast
 
 with warnings.catch_warnings():  # PyTorch Geometric scripts two unused pooling classes on import

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..data.batches import IGNORE_INDEX
+from ..data.batching.batches import IGNORE_INDEX
 
 
 class LMHead:

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import AutoModelForCausalLM, DynamicCache
 
-from ..data.packing import NO_TEXT, PackedSequences
+from ..data.batching.packing import NO_TEXT, PackedSequences
 from .backbone_config import BackboneConfig
 from .backbones import BackboneLoader
 from .block_attention import enable_block_attention

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from transformers.activations import GELUActivation
 
-from ..data.batches import ImageBatch
+from ..data.batching.batches import ImageBatch
 from ..devices import supports_bf16
 from .int8_linear import Int8Linear
 from .vision_encoder import VisionEncoder

@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import AutoModel
 
-from ..data.batches import TextBatch
-from ..data.collators import TextCollator
+from ..data.batching.batches import TextBatch
+from ..data.batching.collators import TextCollator
 from .attention import expand_attention_mask
 from .backbone_config import BackboneConfig
 from .backbones import BackboneLoader

@@ -13,8 +13,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import AutoModel, ImageProcessingMixin
 
-from ..data.batches import ImageBatch
-from ..data.transforms import augment_pixels
+from ..data.batching.batches import ImageBatch
+from ..data.images.transforms import augment_pixels
 from ..devices import supports_bf16
 from ..errors import InputError
 from .backbone_config import VisionConfig

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .lbfgs import minimize_loss
+from ..modules.lbfgs import minimize_loss
 
 IDENTITY = (1.0, 0.0)
 

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..data.batches import TrainingExamples
+from ..data.batching.batches import TrainingExamples
 from ..modules.feature_scaler import FeatureScaler
 from ..modules.type_classifier import TypeClassifier, extract_features
 from .config import RerankerState

@@ -1,16 +1,18 @@
 """A VQA model with its collator and postprocessing: the contents of a fine-tuned model's directory."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
+import polars as pl
 import torch
 from torch import nn
 
 from ..data.answers import normalize_answer
-from ..data.batches import ImageBatch, QuestionSamples
-from ..data.collators import QuestionCollator
+from ..data.batching.batches import QuestionSamples
+from ..data.batching.collators import QuestionCollator
+from ..data.images.image_cache import ImageCache
 from ..data.triples import Triple
 from ..errors import InputError
 from ..graph_answers.answerer import GraphAnswerer
@@ -18,6 +20,7 @@ from ..graph_answers.embedder import ENCODER_ROLE
 from ..graph_answers.gate import GraphProposal
 from ..models.base import Candidate, VQAModel
 from ..models.manifest import parse_saved_config, read_manifest
+from ..models.prediction import encode_sample_images, iter_sample_batches, rank_choices
 from ..models.serialization import load_weights
 from ..modules.text_encoder import TextEncoder
 from ..registry import get_model_class, list_model_names
@@ -115,13 +118,11 @@ class Predictor:
     @torch.no_grad()
     def predict(self, samples: QuestionSamples, runner_up_count: int = 0) -> list[Answer]:
         """Return an answer for each question, restricted to its `choices` if it has any."""
-        model = self.model
-        images = {
-            name: ImageBatch(features=encoder(samples.images[name].to(model.device)))
-            for name, encoder in model.image_encoders.items()
-        }
-        samples, features = replace(samples, images=images), next(iter(images.values())).features
-        batch = self.collator(samples).to(model.device)
+        model, samples = self.model, encode_sample_images(self.model, samples)
+        features, batch = (
+            next(iter(samples.images.values())).features,
+            self.collator(samples).to(model.device),
+        )
         if self.reranker:
             model_candidates, candidates = self.reranker(model, batch, samples.questions)
         else:
@@ -129,7 +130,9 @@ class Predictor:
             model_candidates = candidates = model.predict_top_k(batch, k)
         for index, choices in enumerate(samples.choices):
             if choices:
-                model_candidates[index] = candidates[index] = self.rank_choices(samples, index)
+                model_candidates[index] = candidates[index] = rank_choices(
+                    model, self.collator, samples, index
+                )
         facts: list[tuple[Triple, ...]] = [()] * len(candidates)
         in_distribution = [True] * len(candidates)
         if self.ood_detector:
@@ -157,24 +160,14 @@ class Predictor:
             )
         ]
 
-    def rank_choices(self, samples: QuestionSamples, index: int) -> list[Candidate]:
-        """Return the choices of question `index`, by their probabilities normalized over the choices.
 
-        If the model can output none of them, they are equally probable.
-        """
-        choices, row = list(samples.choices[index]), samples.image_indices[index]
-        images = {
-            name: ImageBatch(features=batch.features[row : row + 1])
-            for name, batch in samples.images.items()
-            if batch.features is not None
-        }
-        pairs = QuestionSamples(
-            images, [0] * len(choices), [samples.questions[index]] * len(choices), choices
-        )
-        log_probs = self.model.compute_answer_log_probs(self.collator(pairs).to(self.model.device))
-        probabilities = log_probs.nan_to_num().softmax(0).tolist()
-        candidates = map(Candidate, choices, probabilities, strict=True)
-        return sorted(candidates, key=lambda candidate: -candidate.probability)
+def predict_rows(
+    predictor: Predictor, caches: Mapping[str, ImageCache], rows: pl.DataFrame, runner_up_count: int = 0
+) -> list[Answer]:
+    answers: dict[int, Answer] = {}
+    for indices, samples in iter_sample_batches(caches, rows):
+        answers.update(zip(indices, predictor.predict(samples, runner_up_count), strict=True))
+    return [answers[index] for index in range(rows.height)]
 
 
 def merge_proposal(

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from ..data.answers import normalize_answer
-from ..data.batches import QuestionBatch, TextBatch, TrainingExamples
-from ..data.collators import TextCollator, collate_images
-from ..data.image_cache import ImageCache
+from ..data.batching.batches import QuestionBatch, TextBatch, TrainingExamples
+from ..data.batching.collators import TextCollator, collate_images
+from ..data.images.image_cache import ImageCache
 from ..models.base import Candidate, VQAModel
 from .config import RerankerConstants, RerankerSettings, RerankerState
 from .kernel_ridge import KernelRidgeScorer, embed_images, embed_questions

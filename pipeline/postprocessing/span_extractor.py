@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from ..data.answers import normalize_answer
 from ..modules.hashed_features import HashedFeatures
-from .lbfgs import minimize_loss
+from ..modules.lbfgs import minimize_loss
 
 BUCKET_COUNT = 1 << 16
 L2_PENALTY = 0.3

@@ -1,4 +1,4 @@
-"""Write the paths of discovered data sets to params.yaml, preserving its comments and other settings."""
+"""Write the paths of discovered datasets to params.yaml, preserving its comments and other settings."""
 
 from collections.abc import Mapping
 from pathlib import Path

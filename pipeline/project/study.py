@@ -36,7 +36,7 @@ VariantName = Annotated[str, Field(pattern=r"^\w[\w.+=-]*$")]
 class StudyConfig(BaseModel, extra="forbid", coerce_numbers_to_str=True):
     """One entry of studies.yaml."""
 
-    format: str | None = None  # if set, data sets of other formats are excluded
+    format: str | None = None  # if set, datasets of other formats are excluded
     compare_with: Literal["first", "network_alone"] = "first"  # the reference of each variant's difference
     settings: dict[str, Any] = {}
     variants: dict[VariantName, dict[str, Any] | None] = Field(min_length=1)
@@ -87,7 +87,7 @@ def run_study(
         }
         if not params["datasets"]:
             raise InputError(
-                f"{PARAMS_FILE}: datasets: the study {name} requires a data set with format {study.format}."
+                f"{PARAMS_FILE}: datasets: the study {name} requires a dataset with format {study.format}."
             )
     if unknown_variants := set(variants) - set(overrides_by_variant):
         raise InputError(

@@ -25,7 +25,7 @@ RERANKER_DROPPED_NOTICE = "Its reranker was dropped, because it significantly lo
 LIMITATIONS = """\
 - For research only. This is not a medical device, and no answer should guide a patient's care.
 - It answers every question. An image unlike its training images is usually flagged, but not always.
-- Confidence was calibrated on this data set's validation questions, and does not carry over to other data.
+- Confidence was calibrated on this dataset's validation questions, and does not carry over to other data.
 - Scores are exact matches after one normalisation. Questions must be in English.
 - The pretrained checkpoints named in config.json have licences of their own."""
 
@@ -34,8 +34,8 @@ def render_model_card(run: Run, audit: Mapping[str, Any], sources: Mapping[str, 
     """Return the model card of `run` as Markdown.
 
     Args:
-        audit: The content of the data set's audit.json.
-        sources: The provenance record from the `check` stage, with at least the run's model and data set.
+        audit: The content of the dataset's audit.json.
+        sources: The provenance record from the `check` stage, with at least the run's model and dataset.
     """
     dataset, display_name = sources["datasets"][run.dataset], sources["models"][run.model]["display_name"]
     train_fraction = dataset["train_fraction"]
@@ -107,7 +107,7 @@ def _format_triples_source(triples: Mapping[str, Any] | None, terminology: Mappi
 def _format_score_table(run: Run, display_name: str) -> str:
     summary = RunGroup(run.model, run.dataset, [run]).compute_summary(display_name)
     (row,) = format_score_rows([summary])
-    for header in ("Model", "Data set", "Seeds"):
+    for header in ("Model", "Dataset", "Seeds"):
         del row[header]
     table = f"| {' | '.join(row)} |\n|{'---|' * len(row)}\n| {' | '.join(row.values())} |"
     return "\n\n".join([table, *describe_folds([summary])])

@@ -32,7 +32,7 @@ def format_score_rows(summaries: Sequence[Mapping[str, Any]]) -> list[TableRow]:
 
 
 def describe_folds(summaries: Sequence[Mapping[str, Any]]) -> list[str]:
-    """Return a footnote for each cross-validated data set in the results of `RunGroup.compute_summary`."""
+    """Return a footnote for each cross-validated dataset in the results of `RunGroup.compute_summary`."""
     fold_counts = {summary["dataset"]: summary["folds"] for summary in summaries if summary["folds"]}
     return [
         f"{dataset}: scores are means over {fold_count} folds, and ± is the standard deviation over folds. "
@@ -56,7 +56,7 @@ def _format_score_row(summary: Mapping[str, Any]) -> TableRow:
     unleaked_suffix = "" if unleaked_count is None else f" (n={unleaked_count:,})"
     return {
         "Model": summary["model"],
-        "Data set": summary["dataset"],
+        "Dataset": summary["dataset"],
         "Seeds": str(summary["seeds"] or "–"),
         "Folds": str(summary["folds"] or "–"),
         "Questions": f"{summary['questions']:,}",
@@ -83,7 +83,7 @@ def format_audit(audit: Mapping[str, Any]) -> str:
         return f"{count_text} of the {audit[total_key]:,} {noun} {verb} {predicate}."
 
     if audit["test_patients_in_training"] is None:
-        subject = "training data" if audit["test_patients"] else "data set"
+        subject = "training data" if audit["test_patients"] else "dataset"
         patients = f"The {subject} has no patient column, so test patients in training cannot be detected."
     else:
         patients = format_count("test_patients_in_training", "test_patients", "in training")

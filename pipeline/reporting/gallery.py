@@ -6,8 +6,8 @@ from pathlib import Path
 
 import polars as pl
 
-from ..data.image_io import load_indexed_image
-from ..evaluation.accuracy import compute_exact_match
+from ..data.accuracy import compute_exact_match
+from ..data.images.image_io import load_indexed_image
 from ..inference import VQAPipeline
 from ..json_io import write_json
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from safetensors.numpy import load_file
 
-from ..data.table_io import normalize_text
+from ..data.tables.table_io import normalize_text
 from ..errors import InputError
 from ..escaping import escape_control_characters
 from ..paths import ArtifactPaths

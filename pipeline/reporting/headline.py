@@ -1,4 +1,4 @@
-"""The report's opening result: a data set's top-scoring system, and its paired difference from the others."""
+"""The report's opening result: a dataset's top-scoring system, and its paired difference from the others."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -48,7 +48,7 @@ class Headline:
 
 
 def compute_headline(groups: Sequence[RunGroup], sources: Mapping[str, Any]) -> Headline:
-    """Rank the systems of one data set by their pooled score, and compare the first with each other one.
+    """Rank the systems of one dataset by their pooled score, and compare the first with each other one.
 
     If a system is external, all are ranked by extracted accuracy, because exact match fails every sentence.
     """

@@ -52,7 +52,7 @@ def write_report(
     """Write index.html, citation.txt and the score tables, and return the content of scores.txt.
 
     Args:
-        runs: Scored runs, each with its data set's audit.json in its directory.
+        runs: Scored runs, each with its dataset's audit.json in its directory.
         sources: The provenance record from the `check` stage.
         settings: The resolved params and profile, which the page shows as JSON, without local paths.
     """
@@ -92,7 +92,7 @@ def write_report(
 
 
 def _build_dataset_section(groups: Sequence[RunGroup], sources: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the headline, tables and notes for the systems that were scored on one data set."""
+    """Return the headline, tables and notes for the systems that were scored on one dataset."""
     summaries = [group.compute_summary(group.get_display_name(sources)) for group in groups]
     headline = compute_headline(groups, sources)
     main_header = METRIC_HEADERS[headline.metric]
@@ -100,7 +100,7 @@ def _build_dataset_section(groups: Sequence[RunGroup], sources: Mapping[str, Any
     leading_headers = ("Model", main_header, "Overall", "95% interval", "Extracted", "Extracted interval")
     score_rows = [
         {header: row[header] for header in leading_headers if header in row}
-        | {header: cell for header, cell in row.items() if header != "Data set"}
+        | {header: cell for header, cell in row.items() if header != "Dataset"}
         | compare_with_paper(group.model, summary, sources)
         for row, group, summary in zip(format_score_rows(summaries), groups, summaries, strict=True)
     ]

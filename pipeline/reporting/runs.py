@@ -36,7 +36,7 @@ COLLAPSE_MIN_QUESTIONS = 10
 
 @dataclass(frozen=True)
 class Run:
-    """The scores of one model, data set and seed, or of an external system, whose `seed` is None."""
+    """The scores of one model, dataset and seed, or of an external system, whose `seed` is None."""
 
     directory: Path
     model: str
@@ -96,7 +96,7 @@ class Run:
 
 @dataclass(frozen=True)
 class RunGroup:
-    """The runs of one model on one data set, sorted by seed, or the single run of an external system."""
+    """The runs of one model on one dataset, sorted by seed, or the single run of an external system."""
 
     model: str
     dataset: str
@@ -186,7 +186,7 @@ class RunGroup:
 
 
 def group_runs(runs: Iterable[Run]) -> list[RunGroup]:
-    """Group runs that differ only in their seed, sorted by data set and model, with external systems last."""
+    """Group runs that differ only in their seed, sorted by dataset and model, with external systems last."""
     sorted_runs = sorted(runs, key=lambda run: (run.dataset, run.is_external, run.model, run.seed or 0))
     groups = groupby(sorted_runs, lambda run: (run.model, run.dataset))
     return [RunGroup(model, dataset, list(group)) for (model, dataset), group in groups]

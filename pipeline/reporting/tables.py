@@ -29,7 +29,7 @@ def write_score_tables(groups: Sequence[RunGroup], sources: Mapping[str, Any], o
     """Write scores.{txt,csv,tex} and any breakdowns.csv, and return the content of scores.txt.
 
     Args:
-        groups: Scored runs, each with its data set's audit.json in its directory.
+        groups: Scored runs, each with its dataset's audit.json in its directory.
         sources: The provenance record from the `check` stage.
     """
     summaries = [group.compute_summary(group.get_display_name(sources)) for group in groups]
@@ -67,7 +67,7 @@ def write_score_tables(groups: Sequence[RunGroup], sources: Mapping[str, Any], o
 def format_breakdown_tables(
     groups: Sequence[RunGroup], sources: Mapping[str, Any]
 ) -> dict[tuple[str, str], list[TableRow]]:
-    """Return a table for each data set and `breakdown` column: one row per value, one column per system."""
+    """Return a table for each dataset and `breakdown` column: one row per value, one column per system."""
     tables: dict[tuple[str, str], dict[str, TableRow]] = {}
     for record in _list_breakdown_records(groups, sources):
         rows = tables.setdefault((record["dataset"], record["column"]), {})

@@ -8,8 +8,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ..data.collators import collate_images
-from ..data.transforms import resize_to_pixels
+from ..data.batching.collators import collate_images
+from ..data.images.transforms import resize_to_pixels
 from ..errors import InputError
 from ..json_io import read_json
 from ..models.concept_alignment.model import ConceptAlignment

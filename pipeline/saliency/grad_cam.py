@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..data.batches import ImageBatch, QuestionBatch
+from ..data.batching.batches import ImageBatch, QuestionBatch
 from ..models.base import VQAModel
 
 MAX_NODES = 5

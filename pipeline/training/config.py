@@ -82,10 +82,10 @@ class FinetuningConfig(TrainingConfig, frozen=True):
     together: PositiveInt = 1  # the maximum number of questions grouped by image, which is encoded once
     refit: bool = False  # retrain on training and validation rows, up to the best step
     rewordings: bool = False  # first tune a new model's text encoder on paraphrased training questions
-    by_format: dict[str, ScheduleOverride] = {}  # by a data set's `format`
+    by_format: dict[str, ScheduleOverride] = {}  # by a dataset's `format`
 
     def resolve_for_format(self, data_format: str) -> Self:
-        """Return the settings for a data set of `data_format`, with its override applied."""
+        """Return the settings for a dataset of `data_format`, with its override applied."""
         changes = self.by_format.get(data_format, ScheduleOverride()).model_dump(exclude_none=True)
         return self.model_copy(
             update={"by_format": {}} | ({"steps": None} if "epochs" in changes else {}) | changes

@@ -11,22 +11,22 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import gather_object
 
+from ..data.accuracy import compute_accuracy
 from ..data.answers import normalize_answer
-from ..data.batches import QuestionBatch, TrainingExamples
-from ..data.collators import QuestionCollator, load_question_samples
-from ..data.image_cache import ImageCache, write_image_cache
+from ..data.batching.batches import QuestionBatch, TrainingExamples
+from ..data.batching.collators import QuestionCollator, load_question_samples
+from ..data.images.image_cache import ImageCache, write_image_cache
 from ..errors import InputError
-from ..evaluation.accuracy import compute_accuracy
-from ..evaluation.predict import predict_rows
+from ..graph_answers.training.fitting import GraphInputs
 from ..models.base import VQAModel
+from ..models.prediction import predict_network_answers
+from ..modules.feature_sampling import sample_image_features
 from ..postprocessing.config import RerankerSettings
+from ..postprocessing.fitting import PostprocessingFitter
 from ..postprocessing.predictor import Predictor
 from .config import FinetuningConfig
-from .feature_sampling import sample_image_features
-from .graph_answers import GraphInputs
 from .optimizer import apply_tuning_config, is_trainable
 from .paraphrases import train_on_paraphrases
-from .postprocessing import PostprocessingFitter
 from .sampler import GroupedBatchSampler
 from .trainer import Trainer, TrainingContext
 
@@ -103,10 +103,8 @@ class QuestionTask:
         shard = np.array_split(np.arange(self.validation_rows.height), accelerator.num_processes)[
             accelerator.process_index
         ]
-        answers = gather_object(
-            predict_rows(Predictor(model, self.collator), self.caches, self.validation_rows[shard])
-        )
-        accuracy = compute_accuracy(self.validation_rows, [answer.answer for answer in answers])
+        answers = predict_network_answers(model, self.collator, self.caches, self.validation_rows[shard])
+        accuracy = compute_accuracy(self.validation_rows, gather_object(answers))
         metrics = {name: value for name, value in accuracy.items() if value is not None}
         return metrics["overall"], metrics
 

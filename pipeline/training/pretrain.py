@@ -10,15 +10,15 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import gather_object
 
-from ..data.collators import collate_images
-from ..data.image_cache import ImageCache
+from ..data.batching.collators import collate_images
+from ..data.images.image_cache import ImageCache
 from ..errors import InputError
 from ..models.concept_alignment.collator import CaptionBatch, CaptionCollator
 from ..models.concept_alignment.config import AlignmentConfig
 from ..models.concept_alignment.model import ConceptAlignment, EmbeddedGraph
 from ..modules.backbone_config import VisionConfig
+from ..modules.feature_sampling import sample_image_features
 from .config import PretrainingConfig
-from .feature_sampling import sample_image_features
 from .optimizer import apply_tuning_config
 from .sampler import GroupedBatchSampler
 from .trainer import Trainer, TrainingContext

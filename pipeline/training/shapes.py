@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..data.batches import Padding, map_tensors
+from ..data.batching.batches import Padding, map_tensors
 
 MAX_SHAPE_COUNT = 8
 SEQUENCE_MULTIPLE = 8  # fused attention kernels require aligned masks

@@ -13,8 +13,8 @@ from pipeline.modules.backbone_config import VisionConfig
 from pipeline.paths import ARTIFACTS, SourceKind
 from pipeline.startup import pause_garbage_collection
 
-from ..runner.digests import hash_value
-from ..runner.stage import Stage
+from ..orchestration.runner.digests import hash_value
+from ..orchestration.runner.stage import Stage
 from .images import read_located_images
 
 DIGEST_FILE = "digest.txt"
@@ -23,7 +23,7 @@ QUANTIZATION_SAMPLE_SIZE = 4
 
 def encode_images(stage: Stage, kind: SourceKind, name: str, full_precision: bool) -> None:
     """Write the image cache of source `name`, or copy an existing cache with the same images and encoder."""
-    from pipeline.data.image_cache import ARRAY_FILE, KEYS_FILE, write_image_cache  # imports torch
+    from pipeline.data.images.image_cache import ARRAY_FILE, KEYS_FILE, write_image_cache  # imports torch
 
     directory = ARTIFACTS.get_image_cache(kind, name)
     images = read_located_images(kind, name).filter(pl.col("problem").is_null())
@@ -52,7 +52,7 @@ def create_feature_encoder(
     """Return a function from pixels to cached features. A sample of `images` validates any quantization."""
     import torch
 
-    from pipeline.data.image_cache import load_pixels
+    from pipeline.data.images.image_cache import load_pixels
     from pipeline.devices import select_device
     from pipeline.modules.backbones import BackboneLoader  # imports transformers
     from pipeline.modules.quantization import prefers_int8, quantize_encoder

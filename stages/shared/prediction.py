@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from pipeline.data.image_cache import ImageCache
+from pipeline.data.images.image_cache import ImageCache
 from pipeline.data.splits.folds import concat_folds, partition_by_fold
 from pipeline.devices import select_device
 from pipeline.evaluation.predict import write_predictions
@@ -12,7 +12,7 @@ from pipeline.json_io import read_json, write_json
 from pipeline.paths import ARTIFACTS, get_fold_name
 from pipeline.postprocessing.predictor import Predictor
 
-from ..runner.digests import hash_files, hash_value
+from ..orchestration.runner.digests import hash_files, hash_value
 from .images import read_located_images
 
 

@@ -11,7 +11,7 @@ from pipeline.training.config import TrainingConfig
 from pipeline.training.hardware import create_accelerator
 from pipeline.training.trainer import TrainingContext
 
-from ..runner.stage import Stage
+from ..orchestration.runner.stage import Stage
 
 
 @contextmanager

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from tests.pipeline.data.image_factory import encode_image
-from tests.pipeline.data.test_dicom import create_dicom, encode_dicom
+from tests.pipeline.data.images.image_factory import encode_image
+from tests.pipeline.data.images.test_dicom import create_dicom, encode_dicom
 
 MARKUP = "<img src=x onerror=alert(1)> ${alert(2)} {{value}}"
 DROP_SCRIPT = """(element, [name, bytes]) => {
@@ -36,7 +36,7 @@ class StubPipeline:
         self.can_answer.set()
 
     def explain(self, content, question, frame):
-        from pipeline.data.image_io import load_image
+        from pipeline.data.images.image_io import load_image
         from pipeline.errors import InputError
         from pipeline.inference import Explanation
         from pipeline.postprocessing.predictor import Answer

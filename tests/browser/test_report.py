@@ -12,7 +12,7 @@ from pipeline.evaluation.export import export_scores
 from pipeline.json_io import write_json
 from pipeline.reporting.page import write_report
 from pipeline.reporting.runs import Run
-from tests.pipeline.data.image_factory import generate_png
+from tests.pipeline.data.images.image_factory import generate_png
 from tests.pipeline.evaluation.run_factory import AUDIT, DATASET, PATIENT_COLUMN, RunFactory, create_sources
 
 MARKUP = '</script></title>"><img src=x onerror=alert(1)>'
@@ -61,7 +61,7 @@ def public_report(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def private_report(tmp_path_factory):
-    """A private, cross-validated data set with a breakdown, and an external system that writes sentences."""
+    """A private, cross-validated dataset with a breakdown, and an external system that writes sentences."""
     root, sources = tmp_path_factory.mktemp("private"), create_sources()
     sources["datasets"][DATASET] |= {"private": True, "format": "table"}
     factory = RunFactory(
@@ -117,7 +117,7 @@ def test_private_report_shows_folds_external_system_and_breakdown_but_no_row(tab
     assert (scores["Linear probe"]["Folds"], scores["Linear probe"]["Overall"]) == ("2", "75.0 ± 35.4")
     assert scores[LONG_NAME]["Extracted"] == "100.0 ± 0.0"
     assert [row["Baseline"] for row in read_table(tab, "By site").values()] == ["20.0", "20.0"]
-    expect(tab.locator("#examples")).to_contain_text("Runs on private data sets or triples are left out")
+    expect(tab.locator("#examples")).to_contain_text("Runs on private datasets or triples are left out")
     expect(tab.locator("figure, select")).to_have_count(0)
     assert not re.search(r"secret|MRN\d|spleen|image/jpeg", private_report.read_text())
 

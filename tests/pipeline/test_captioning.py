@@ -6,11 +6,11 @@ import torch
 from PIL import Image
 
 from pipeline import load
-from pipeline.data.collators import collate_images
-from pipeline.data.transforms import resize_to_pixels
+from pipeline.data.batching.collators import collate_images
+from pipeline.data.images.transforms import resize_to_pixels
 from pipeline.errors import InputError
 from tests.model_factory import CAPTIONS
-from tests.pipeline.data.test_dicom import create_dicom, encode_dicom
+from tests.pipeline.data.images.test_dicom import create_dicom, encode_dicom
 from tests.projects import ROOT
 
 FORMAT_1_DIRECTORY = ROOT / "tests/fixtures/format_1"

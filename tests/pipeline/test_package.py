@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from stages.runner import code_fingerprint
+from stages.orchestration.runner import code_fingerprint
 from tests.kg.factories import format_term
 from tests.projects import ROOT
 

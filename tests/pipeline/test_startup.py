@@ -29,7 +29,7 @@ def test_configure_process_adds_nothing_to_user_setting(environment, setting):
     assert environment == setting
 
 
-@pytest.mark.parametrize("module", ["pipeline.cli.main", "stages.runner.main"])
+@pytest.mark.parametrize("module", ["pipeline.cli.main", "stages.orchestration.runner.main"])
 def test_entry_point_import_loads_no_openmp_runtime(module):
     code = f"import sys, {module}; print(sys.modules.keys() & {{'torch', 'numba', 'sklearn'}})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -9,8 +9,8 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
-from stages.runner.digests import hash_value
-from stages.runner.main import main
+from stages.orchestration.runner.digests import hash_value
+from stages.orchestration.runner.main import main
 
 STUBBED_STAGES = {
     "demo_data", "link", "build_graph", "embed_graph", "embed_concepts", "audit", "encode_images",

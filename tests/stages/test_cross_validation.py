@@ -19,7 +19,7 @@ FOLD_COUNT = 3
 SITES = ["Northfield", "Southmead"]
 KILL_SCRIPT = """
 import os, signal, stages.finetune
-from stages.runner.main import main
+from stages.orchestration.runner.main import main
 
 finetune_model = stages.finetune.finetune_model
 def kill_at_second_fold(job, context, directory):

@@ -12,7 +12,7 @@ MODEL_MODULES = "pipeline.models.mmcap.model pipeline.models.kg_cmi.model pipeli
     ("modules", "excluded_modules"),
     [
         ("pipeline.cli.main", "torch polars numpy pydantic"),
-        ("stages.runner.main stages.fingerprint_demo", "torch polars numpy pydantic"),
+        ("stages.orchestration.runner.main stages.fingerprint_demo", "torch polars numpy pydantic"),
         ("stages.check", "torch transformers spacy sklearn pykeen scipy pydicom"),
         (
             "stages.split stages.card stages.evaluate stages.evaluate_transfer stages.report",

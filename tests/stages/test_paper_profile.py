@@ -16,7 +16,7 @@ from tests.tiny_checkpoints import ENCODER_SIZES, save_vision_checkpoint
 SIMULATED_MAIN = """
 import sys
 from contextlib import nullcontext
-from stages.runner.main import main
+from stages.orchestration.runner.main import main
 
 if sys.argv[1].startswith(("check", "embed", "pretrain", "finetune", "predict", "gallery")):
     sys.path.append({root!r})

@@ -84,7 +84,7 @@ def test_preflight_lists_missing_requirements_and_changes_no_file(new_project, t
         "MISSING  ROCO or ROCOv2 images",
         "kgvqa download rocov2",
         "MISSING  MedICaT",
-        "MISSING  The data set vqa_rad, with the split mevf",
+        "MISSING  The dataset vqa_rad, with the split mevf",
         "roberta-base",
         "gpt-2-pubmed",
         "ok       Data files",

@@ -15,7 +15,7 @@ from pipeline.json_io import read_json, write_json
 from pipeline.paths import ARTIFACTS
 from pipeline.project.study import apply_overrides
 from stages import check, read_questions, split, triples
-from stages.runner.stage import Stage
+from stages.orchestration.runner.stage import Stage
 from tests.projects import Project
 from tests.tiny_checkpoints import create_profile
 

@@ -9,7 +9,7 @@ from typing import Annotated, ClassVar, Self
 from pydantic import AfterValidator, BaseModel, model_validator
 
 from ...errors import InputError
-from ..table_io import Row, read_rows
+from ..tables.table_io import Row, read_rows
 
 PROBE_BYTE_COUNT = 16_384
 

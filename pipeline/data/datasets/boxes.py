@@ -5,8 +5,8 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..image_io import load_indexed_image
-from ..table_io import normalize_text
+from ..images.image_io import load_indexed_image
+from ..tables.table_io import normalize_text
 
 if TYPE_CHECKING:  # `check` imports this module at every run, so polars is imported on first use.
     import polars as pl

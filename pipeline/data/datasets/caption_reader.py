@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..image_index import ImageReference
+from ..images.image_index import ImageReference
 from .base import DatasetReader, SourceSettings, TableColumns
 
 

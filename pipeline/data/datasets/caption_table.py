@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..table_io import normalize_id
-from ..user_table import UserTable
+from ..tables.table_io import normalize_id
 from .caption_reader import Caption, CaptionReader, CaptionSettings
+from .user_table import UserTable
 
 
 class CaptionTableReader(CaptionReader):

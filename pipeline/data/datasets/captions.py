@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Self
 from pydantic import field_validator, model_validator
 
 from ...errors import InputError
-from ..image_index import build_image_index
-from ..image_io import MISSING_FILE_MESSAGE
-from ..table_io import normalize_text
+from ..images.image_index import build_image_index
+from ..images.image_io import MISSING_FILE_MESSAGE
+from ..tables.table_io import normalize_text
 
 # Importing a format's module here registers its reader in CAPTION_FORMATS.
 from . import caption_table, medicat, roco, rocov2  # noqa: F401

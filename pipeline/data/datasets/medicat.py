@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...errors import InputError
-from ..image_index import create_file_reference
+from ..images.image_index import create_file_reference
 from .base import find_image_directory, has_marker, read_annotations
 from .caption_reader import Caption, CaptionReader, CaptionSettings
 

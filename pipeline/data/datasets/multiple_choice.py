@@ -8,7 +8,7 @@ from string import ascii_lowercase
 from typing import NamedTuple
 
 from ..answers import normalize_answer
-from ..table_io import Row, normalize_column_name, normalize_text
+from ..tables.table_io import Row, normalize_column_name, normalize_text
 
 LETTER_LABELS = tuple(ascii_lowercase)
 NUMBER_LABELS = tuple(str(number) for number in range(27))

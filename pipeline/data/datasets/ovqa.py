@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...errors import InputError
-from ..image_index import create_file_reference
-from ..table_io import normalize_id
-from ..user_table import SplitName
+from ..images.image_index import create_file_reference
+from ..tables.table_io import normalize_id
 from .base import find_files, has_marker, read_annotations, require_image_directory
 from .question_reader import ANSWER_TYPES, Question, QuestionReader, QuestionSettings
+from .user_table import SplitName
 
 FILE_NAMES: dict[SplitName, list[str]] = {
     "train": ["trainset.json", "train.json"],

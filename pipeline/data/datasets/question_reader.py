@@ -6,11 +6,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from ..image_index import ImageReference
-from ..table_io import Row
-from ..user_table import SplitName
+from ..images.image_index import ImageReference
+from ..tables.table_io import Row
 from .base import DatasetReader, SourceSettings, TableColumns
 from .boxes import BoxAnnotation
+from .user_table import SplitName
 
 AnswerType = Literal["open", "closed"]
 

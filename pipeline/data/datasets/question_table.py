@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...errors import InputError
-from ..image_index import ImageReference
-from ..table_io import Row, normalize_id, normalize_text
-from ..user_table import SPLIT_NAMES, UserTable
+from ..images.image_index import ImageReference
+from ..tables.table_io import Row, normalize_id, normalize_text
 from .boxes import BoxAnnotation
 from .multiple_choice import infer_uses_labels, match_choice, read_choices, resolve_choice
 from .question_reader import ANSWER_TYPES, Question, QuestionColumns, QuestionReader, QuestionSettings
+from .user_table import SPLIT_NAMES, UserTable
 
 CONVERSATION_COLUMNS = ("conversations", "messages")
 PATIENT_COLUMNS = (

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import field_validator, model_validator
 
 from ...errors import InputError
-from ..image_index import build_image_index
-from ..table_io import normalize_id, normalize_text
+from ..images.image_index import build_image_index
+from ..tables.table_io import normalize_id, normalize_text
 
 # Importing a format's module here registers its reader in QUESTION_FORMATS.
 from . import ovqa, question_table, slake, vqa_rad  # noqa: F401

@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...errors import InputError
-from ..image_index import create_file_reference
-from ..table_io import Row, open_text
+from ..images.image_index import create_file_reference
+from ..tables.table_io import Row, open_text
 from .base import read_annotations
 from .caption_reader import Caption, CaptionReader, CaptionSettings
 

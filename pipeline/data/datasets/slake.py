@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import InputError
-from ..image_index import create_file_reference
-from ..table_io import Row
-from ..user_table import SplitName
+from ..images.image_index import create_file_reference
+from ..tables.table_io import Row
 from .base import find_files, has_marker, read_annotations, require_image_directory
 from .boxes import BoxAnnotation
 from .question_reader import ANSWER_TYPES, Question, QuestionReader, QuestionSettings
+from .user_table import SplitName
 
 FILE_NAMES: dict[SplitName, list[str]] = {
     "train": ["train.json"],

@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...errors import InputError
-from ..image_index import create_file_reference
-from ..table_io import Row
-from ..user_table import SplitName
+from ..images.image_index import create_file_reference
+from ..tables.table_io import Row
 from .base import find_files, find_first_file, has_marker, read_annotations, require_image_directory
 from .question_reader import ANSWER_TYPES, Question, QuestionReader, QuestionSettings
+from .user_table import SplitName
 
 OFFICIAL_FILE_NAMES = ["VQA_RAD Dataset Public.json", "VQA_RAD_Dataset_Public.json"]
 MEVF_FILE_NAMES: dict[SplitName, list[str]] = {"train": ["trainset.json"], "test": ["testset.json"]}

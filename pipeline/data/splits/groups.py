@@ -11,7 +11,7 @@ import polars as pl
 from scipy.cluster.hierarchy import DisjointSet
 
 from ..answers import normalize_answer
-from ..deduplication import cluster_duplicates
+from ..images.deduplication import cluster_duplicates
 
 
 def group_by_image(rows: pl.DataFrame, images: pl.DataFrame) -> pl.Series:

@@ -5,8 +5,8 @@ from typing import Any
 
 import polars as pl
 
+from ...data.accuracy import ANSWER_TYPES, compute_percentage
 from ...data.answers import normalize_answer
-from ..accuracy import ANSWER_TYPES, compute_percentage
 from ..bootstrap import compute_bootstrap_interval, get_cluster_keys
 
 

@@ -14,8 +14,8 @@ from nltk.translate.meteor_score import meteor_score
 from nltk.util import ngrams
 from sacrebleu.metrics import BLEU
 
+from ...data.accuracy import list_valid_answers
 from ...data.answers import normalize_answer
-from ..accuracy import list_valid_answers
 
 Tokens = list[str]
 CIDER_MAX_ORDER = 4

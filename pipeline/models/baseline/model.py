@@ -5,7 +5,7 @@ from typing import Self
 
 from torch import Tensor, nn
 
-from ...data.batches import TrainingExamples
+from ...data.batching.batches import TrainingExamples
 from ...modules.answer_classifier import AnswerClassifier
 from ...modules.attention import ImageTokenEmbedding, QueryDecoderLayer
 from ...modules.backbones import BackboneLoader

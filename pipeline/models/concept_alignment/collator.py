@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...data.batches import ImageBatch, TensorBatch, padded_field
-from ...data.packing import PackedSequences, pack_for_scoring, tokenize_targets
-from ...data.subgraphs import Subgraph, SubgraphSampler
+from ...data.batching.batches import ImageBatch, TensorBatch, padded_field
+from ...data.batching.packing import PackedSequences, pack_for_scoring, tokenize_targets
+from ...data.batching.subgraphs import Subgraph, SubgraphSampler
 from .config import AlignmentModelConfig
 
 CAPTIONS_PER_ROW = 4

@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...data.packing import tokenize_targets
+from ...data.batching.packing import tokenize_targets
 from ...modules.backbone_config import VisionConfig
 from ...modules.backbones import BackboneLoader
 from ...modules.egat import EGAT

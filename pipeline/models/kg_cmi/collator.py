@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from ...data.batches import IGNORE_INDEX, QuestionSamples, TensorBatch, padded_field
-from ...data.collators import TextCollator
+from ...data.batching.batches import IGNORE_INDEX, QuestionSamples, TensorBatch, padded_field
+from ...data.batching.collators import TextCollator
 from ..classification import ClassificationBatch, ClassificationCollator
 
 MAX_ANSWER_TOKENS = 64

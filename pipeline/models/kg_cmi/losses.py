@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.distributed import _functional_collectives as collectives
 from transformers import AutoModelForSeq2SeqLM
 
-from ...data.batches import IGNORE_INDEX
+from ...data.batching.batches import IGNORE_INDEX
 from ...modules.attention import expand_attention_mask
 from ...modules.backbones import BackboneLoader
 from ...modules.lm_head import LMHead

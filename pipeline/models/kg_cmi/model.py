@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...data.batches import ImageBatch, TextBatch, TrainingExamples
+from ...data.batching.batches import ImageBatch, TextBatch, TrainingExamples
 from ...json_io import read_json
 from ...modules.answer_classifier import AnswerClassifier
 from ...modules.attention import ImageTokenEmbedding

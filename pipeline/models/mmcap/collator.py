@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...data.batches import QuestionBatch, QuestionSamples
-from ...data.collators import QuestionCollator, TextCollator
-from ...data.packing import (
+from ...data.batching.batches import QuestionBatch, QuestionSamples
+from ...data.batching.collators import QuestionCollator, TextCollator
+from ...data.batching.packing import (
     PackedSequences,
     TokenIds,
     pack_for_generation,

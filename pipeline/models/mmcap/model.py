@@ -7,7 +7,7 @@ from typing import Self
 
 from torch import Tensor
 
-from ...data.batches import TrainingExamples
+from ...data.batching.batches import TrainingExamples
 from ...modules.backbones import BackboneLoader
 from ...modules.knowledge_adapter import KnowledgeAdapter
 from ...modules.prefix_lm import PrefixLM

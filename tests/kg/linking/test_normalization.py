@@ -2,7 +2,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from kg.linking.normalization import align_characters, normalize_caption
-from pipeline.data.table_io import normalize_text
+from pipeline.data.tables.table_io import normalize_text
 
 texts = st.text(st.sampled_from(" \n\0\x1c\x85\xa0e\u0301\u1100\u1161\u0344🫁"))
 

@@ -1,4 +1,4 @@
-"""Write the artifacts of a small data set and its scored runs, without training a model."""
+"""Write the artifacts of a small dataset and its scored runs, without training a model."""
 
 import shutil
 from itertools import accumulate, pairwise
@@ -40,7 +40,7 @@ def create_sources(model="linear", **model_fields):
 
 
 class RunFactory:
-    """A data set whose 20 test questions alternate between open and closed. The first 4 are leaked.
+    """A dataset whose 20 test questions alternate between open and closed. The first 4 are leaked.
 
     The first 2 are also in the training set. `columns` are expressions that replace columns of the split.
     With `fold_sizes`, consecutive test questions form folds, each trained on all other rows. `sites` are the

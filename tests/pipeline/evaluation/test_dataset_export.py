@@ -7,11 +7,11 @@ import polars as pl
 import pytest
 from PIL import Image
 
-from pipeline.data.image_index import ImageReference, build_image_index
+from pipeline.data.images.image_index import ImageReference, build_image_index
 from pipeline.errors import InputError
 from pipeline.evaluation.dataset_export import export_dataset
 from pipeline.json_io import read_json
-from tests.pipeline.data.test_dicom import create_dicom, encode_dicom
+from tests.pipeline.data.images.test_dicom import create_dicom, encode_dicom
 from tests.pipeline.evaluation.run_factory import DATASET, PATIENT_COLUMN, RunFactory
 
 OUTPUT_DIRECTORY = Path("export")

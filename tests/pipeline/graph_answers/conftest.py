@@ -1,8 +1,8 @@
 import pytest
 
 from pipeline.postprocessing.config import RerankerSettings
+from pipeline.postprocessing.fitting import PostprocessingFitter
 from pipeline.postprocessing.predictor import Predictor
-from pipeline.training.postprocessing import PostprocessingFitter
 from tests.pipeline.graph_answers.helpers import (
     SyntheticCache,
     create_boxes,

@@ -1,4 +1,4 @@
-"""A small graph, and a data set whose image features hold one fixed pattern for each entity."""
+"""A small graph, and a dataset whose image features hold one fixed pattern for each entity."""
 
 import zlib
 from dataclasses import replace
@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 import torch
 
-from pipeline.data.collators import load_question_samples
+from pipeline.data.batching.collators import load_question_samples
 from pipeline.data.triples import Triple
 from pipeline.graph_answers.config import GraphAnswerSettings
 from pipeline.graph_answers.embedder import ENCODER_ROLE
+from pipeline.graph_answers.training.fitting import GraphInputs, train_graph_answerer
 from pipeline.modules.backbones import BackboneLoader
 from pipeline.modules.text_encoder import TextEncoder
-from pipeline.training.graph_answers import GraphInputs, train_graph_answerer
 
 GRID_SIZE, CHANNEL_COUNT = 4, 16  # those of the tiny ViT
 LESIONS = {

@@ -2,7 +2,7 @@
 
 import torch
 
-from pipeline.data.batches import QuestionSamples
+from pipeline.data.batching.batches import QuestionSamples
 from pipeline.postprocessing.predictor import Predictor
 from pipeline.registry import list_model_names
 

@@ -9,7 +9,7 @@ import torch
 import transformers as hf
 from torch.testing import assert_close
 
-from pipeline.data.batches import map_tensors
+from pipeline.data.batching.batches import map_tensors
 from pipeline.training.optimizer import set_training_mode
 from pipeline.training.shapes import ShapeBuckets
 from tests.model_factory import create_caption_inputs, create_question_samples

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.utils._pytree import tree_leaves
 
-from pipeline.data.batches import ImageBatch
+from pipeline.data.batching.batches import ImageBatch
 from pipeline.postprocessing.predictor import Predictor
 from tests.model_factory import EXAMPLES, create_caption_inputs, create_question_samples
 from tests.pipeline.models.helpers import (

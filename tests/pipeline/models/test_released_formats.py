@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 import torch
 
-from pipeline.data.batches import TrainingExamples
-from pipeline.data.image_io import load_image
+from pipeline.data.batching.batches import TrainingExamples
+from pipeline.data.images.image_io import load_image
 from pipeline.inference import VQAPipeline
 from pipeline.json_io import read_json
 from pipeline.models.concept_alignment.model import ConceptAlignment

@@ -3,7 +3,7 @@ import shutil
 import pytest
 import torch
 
-from pipeline.data.batches import TrainingExamples
+from pipeline.data.batching.batches import TrainingExamples
 from pipeline.errors import InputError
 from pipeline.json_io import read_json, write_json
 from pipeline.models.manifest import FORMAT_VERSION

@@ -5,7 +5,7 @@ import torch
 import transformers as hf
 from torch.testing import assert_close
 
-from pipeline.data.packing import tokenize_texts
+from pipeline.data.batching.packing import tokenize_texts
 from pipeline.errors import InputError
 from pipeline.modules.backbone_config import BackboneConfig
 from pipeline.modules.backbones import BackboneLoader

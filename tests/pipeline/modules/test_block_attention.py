@@ -4,7 +4,7 @@ import transformers as hf
 from peft import LoraConfig, LoraModel
 from torch.testing import assert_close
 
-from pipeline.data.packing import pack_for_scoring
+from pipeline.data.batching.packing import pack_for_scoring
 from pipeline.modules import last_block
 from pipeline.modules.block_attention import enable_block_attention
 from pipeline.modules.last_block import restrict_last_block

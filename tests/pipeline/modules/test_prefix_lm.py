@@ -2,7 +2,7 @@ import torch
 import transformers as hf
 from torch.testing import assert_close
 
-from pipeline.data.packing import pack_for_generation, pack_for_scoring
+from pipeline.data.batching.packing import pack_for_generation, pack_for_scoring
 from pipeline.modules.backbone_config import BackboneConfig
 from pipeline.modules.backbones import BackboneLoader
 from pipeline.modules.prefix_lm import PrefixLM

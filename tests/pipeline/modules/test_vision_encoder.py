@@ -3,7 +3,7 @@ import pytest
 import torch
 import transformers as hf
 
-from pipeline.data.batches import ImageBatch
+from pipeline.data.batching.batches import ImageBatch
 from pipeline.errors import InputError
 from pipeline.modules.backbone_config import VisionConfig
 from pipeline.modules.backbones import BackboneLoader

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from pipeline.data.batches import TrainingExamples
+from pipeline.data.batching.batches import TrainingExamples
 from pipeline.postprocessing.config import RerankerState
 from pipeline.postprocessing.kernel_ridge import AnswerTypePrior, KernelRidgeScorer
 

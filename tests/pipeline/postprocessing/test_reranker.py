@@ -16,9 +16,9 @@ from pipeline.postprocessing.config import (
     RerankerSettings,
     RerankerState,
 )
+from pipeline.postprocessing.fitting import is_reranker_significantly_worse
 from pipeline.postprocessing.predictor import Answer, Predictor
-from pipeline.training.postprocessing import is_reranker_significantly_worse
-from stages.checks.schema import create_section_class
+from stages.orchestration.records.schema import create_section_class
 from tests.model_factory import EXAMPLES, create_question_samples
 from tests.pipeline.models.helpers import predict_answers, remove_answers
 from tests.pipeline.postprocessing.helpers import TRAINING_ROWS, create_reranking_predictor

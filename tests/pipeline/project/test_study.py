@@ -66,7 +66,7 @@ def test_pretraining_override_is_rejected_for_model_without_stage_one(tmp_path, 
 def test_study_format_filters_datasets_with_minimal_profile(tmp_path, monkeypatch):
     (tmp_path / "studies.yaml").write_text("a: {format: slake, variants: {b: {datasets.*.split: by_fact}}}")
     write_params(tmp_path, datasets={"rad": {"format": "vqa_rad"}})
-    with pytest.raises(InputError, match="requires a data set with format slake"):
+    with pytest.raises(InputError, match="requires a dataset with format slake"):
         run_study(tmp_path, "a", [], [], share_stage_one=False)
 
     write_params(tmp_path, datasets={"rad": {"format": "vqa_rad"}, "s": {"format": "slake"}})

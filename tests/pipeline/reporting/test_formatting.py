@@ -10,7 +10,7 @@ def test_csv_escapes_formulas():
 
 
 def test_latex_escapes_special_characters():
-    table = format_latex_table([{"Data set": r"my_set \input{x} 5% &"}])
+    table = format_latex_table([{"Dataset": r"my_set \input{x} 5% &"}])
     assert r"my\_set \textbackslash{}input\{x\} 5\% \&" in table
 
 
@@ -31,7 +31,7 @@ def test_clean_audit_reports_no_leak():
     ("patient_count", "shared_count", "expected"),
     [
         (20, 17, "17 of the 20 test patients are in training."),
-        (None, None, "The data set has no patient column"),
+        (None, None, "The dataset has no patient column"),
         (20, None, "The training data has no patient column"),
     ],
 )

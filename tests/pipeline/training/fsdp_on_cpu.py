@@ -8,7 +8,7 @@ import torch
 from accelerate import DistributedType, PartialState
 
 from pipeline.modules.selective_scan.recomputed import recomputed_scan
-from stages.runner.main import main
+from stages.orchestration.runner.main import main
 
 # The environment variables that `accelerate launch` sets for FSDP with every memory-saving option.
 FSDP_ENVIRONMENT = {

@@ -11,7 +11,7 @@ sys.path.insert(0, ".")  # the project's copy of the code
 
 from pipeline.training import checkpointing
 from pipeline.training.trainer import Trainer
-from stages.runner.main import main
+from stages.orchestration.runner.main import main
 
 kill_phase, kill_step = sys.argv.pop(1), int(sys.argv.pop(1))
 original_run_step, original_save_file = Trainer.run_step, checkpointing.save_file

@@ -8,7 +8,7 @@ import pytest
 import torch
 from accelerate.utils import TorchDynamoPlugin
 
-from pipeline.data.batches import TensorBatch, padded_field
+from pipeline.data.batching.batches import TensorBatch, padded_field
 from pipeline.training import hardware
 from pipeline.training.config import TrainingConfig
 from pipeline.training.sampler import GroupedBatchSampler

@@ -8,15 +8,16 @@ import polars as pl
 import pytest
 import torch
 
-from pipeline.data.image_cache import ImageCache
+from pipeline.data.images.image_cache import ImageCache
 from pipeline.models.base import ModelResources
 from pipeline.models.kg_cmi.config import KGCMIConfig
 from pipeline.models.kg_cmi.model import KGCMI
 from pipeline.modules.backbone_config import VisionConfig
 from pipeline.paths import ARTIFACTS
+from pipeline.postprocessing import fitting
 from pipeline.postprocessing.config import RerankerSettings
 from pipeline.postprocessing.predictor import Predictor
-from pipeline.training import finetune, postprocessing
+from pipeline.training import finetune
 from pipeline.training.config import FinetuningConfig
 from stages.shared.images import read_located_images
 from tests.pipeline.training.helpers import create_cpu_context
@@ -55,7 +56,7 @@ def test_reranker_is_dropped_if_worse_on_validation(run_finetuning, monkeypatch,
         tested_splits.append(set(rows["part"]))
         return is_worse
 
-    monkeypatch.setattr(postprocessing, "is_reranker_significantly_worse", record_splits)
+    monkeypatch.setattr(fitting, "is_reranker_significantly_worse", record_splits)
     assert (run_finetuning(refit=should_refit).reranker is None) == is_worse
     assert tested_splits == [{"validation"}]
 

@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.data.batches import TensorBatch, padded_field
+from pipeline.data.batching.batches import TensorBatch, padded_field
 from pipeline.training.shapes import MAX_SHAPE_COUNT, ShapeBuckets
 
 

@@ -13,7 +13,7 @@ def test_formats_are_detected_by_file_contents(tmp_path, write_file):
     write_file("d/very/deep/Slake1.0/train.json", SLAKE_ROWS)
     write_file("e/trainset.json", [{"image_name": "synpic1.jpg", "image_organ": "HEAD"}])
     write_file("f/trainset.json", [{"image_name": "CT_1.jpg", "image_organ": "HAND"}])
-    write_file("g/train.json", [{"text": "some other data set"}])
+    write_file("g/train.json", [{"text": "some other dataset"}])
     write_file("h/doid.obo", "")
 
     def create_entry(format_name, directory):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from pydantic import ValidationError
 
-from pipeline.data import user_table
+from pipeline.data.datasets import user_table
 from pipeline.data.datasets.question_table import read_unlabeled_questions
 from pipeline.data.datasets.questions import (
     QuestionSource,
@@ -18,7 +18,7 @@ from pipeline.data.datasets.questions import (
     list_question_files,
     read_questions,
 )
-from pipeline.data.image_io import load_image, load_indexed_image
+from pipeline.data.images.image_io import load_image, load_indexed_image
 from pipeline.errors import InputError
 
 HEADER = "image,question,answer\n"

@@ -11,7 +11,7 @@ from pipeline.data.splits.config import SplitConfig, list_split_files
 from pipeline.data.splits.folds import partition_by_fold
 from pipeline.data.splits.split import split_questions
 from pipeline.errors import InputError
-from tests.pipeline.data.image_factory import create_dataset
+from tests.pipeline.data.images.image_factory import create_dataset
 
 SEEDS = st.integers(0, 1000)
 # Twelve independent images, followed by rows that often share a duplicate image or a patient.

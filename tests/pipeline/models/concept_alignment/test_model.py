@@ -5,8 +5,8 @@ from itertools import chain
 import torch
 from torch.testing import assert_close
 
-from pipeline.data.batches import ImageBatch
-from pipeline.data.packing import tokenize_targets
+from pipeline.data.batching.batches import ImageBatch
+from pipeline.data.batching.packing import tokenize_targets
 from pipeline.models.concept_alignment.model import ConceptAlignment
 from tests.model_factory import CAPTIONS, create_caption_inputs, create_small_graph
 from tests.pipeline.modules.reference_lm import compute_target_log_prob

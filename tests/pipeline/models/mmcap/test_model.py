@@ -6,9 +6,9 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from pipeline.data.batches import TrainingExamples
-from pipeline.data.collators import MAX_QUESTION_TOKENS
-from pipeline.data.packing import tokenize_texts
+from pipeline.data.batching.batches import TrainingExamples
+from pipeline.data.batching.collators import MAX_QUESTION_TOKENS
+from pipeline.data.batching.packing import tokenize_texts
 from pipeline.errors import InputError
 from pipeline.models.mmcap.collator import tokenize_answers
 from pipeline.models.mmcap.model import MMCAP

@@ -13,9 +13,9 @@ from pipeline.data.datasets.questions import QuestionSource, read_questions
 from pipeline.data.datasets.synthetic.cases import HELD_OUT_TAILS, LESIONS, sample_cases
 from pipeline.data.datasets.synthetic.generate import generate_demo
 from pipeline.data.datasets.synthetic.phantom import IMAGE_SIZE, draw_phantom
-from pipeline.data.deduplication import cluster_duplicates
-from pipeline.data.leakage import audit_split
+from pipeline.data.images.deduplication import cluster_duplicates
 from pipeline.data.splits.config import SplitConfig
+from pipeline.data.splits.leakage import audit_split
 from pipeline.data.splits.split import split_questions
 from pipeline.data.triples import read_triples
 

@@ -1,0 +1,46 @@
+"""Exact-match accuracy. Training imports this module, so it must not import the other metrics."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from .answers import normalize_answer
+
+ANSWER_TYPES = ("open", "closed")
+
+
+def list_valid_answers(rows: pl.DataFrame) -> list[list[str]]:
+    """Return each row's distinct normalized answers: those in `answers` if it has any, else its `answer`."""
+    answer_lists = rows["answers"].to_list() if "answers" in rows else [None] * rows.height
+    return [
+        list(dict.fromkeys(map(normalize_answer, answers or [answer])))
+        for answer, answers in zip(rows["answer"], answer_lists, strict=True)
+    ]
+
+
+def compute_exact_match(rows: pl.DataFrame, predictions: Sequence[str] | pl.Series) -> pl.Series:
+    """Return a boolean series named `correct`: whether each normalized prediction is a valid answer."""
+    is_correct = [
+        normalize_answer(prediction) in references
+        for references, prediction in zip(list_valid_answers(rows), predictions, strict=True)
+    ]
+    return pl.Series("correct", is_correct, pl.Boolean)
+
+
+def compute_percentage(is_correct: pl.Series) -> float | None:
+    """Return the percentage of true values, rounded to two decimals, or None if the series is empty."""
+    return round(100 * float(is_correct.sum()) / len(is_correct), 2) if len(is_correct) else None
+
+
+def compute_accuracy(rows: pl.DataFrame, predictions: Sequence[str] | pl.Series) -> dict[str, float | None]:
+    """Return `summarize_accuracy` of the exact matches."""
+    return summarize_accuracy(rows, compute_exact_match(rows, predictions))
+
+
+def summarize_accuracy(rows: pl.DataFrame, is_correct: pl.Series) -> dict[str, float | None]:
+    """Return open, closed and overall accuracy in percent. An answer type with no rows maps to None."""
+    accuracy_by_type = {
+        answer_type: compute_percentage(is_correct.filter(rows["answer_type"] == answer_type))
+        for answer_type in ANSWER_TYPES
+    }
+    return accuracy_by_type | {"overall": compute_percentage(is_correct)}

@@ -1,0 +1,1 @@
+"""Samples, collators and the tensor batches that models receive."""

@@ -1,0 +1,1 @@
+"""Decode, index, deduplicate, transform and cache images."""

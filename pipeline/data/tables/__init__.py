@@ -1,0 +1,1 @@
+"""Read rows from CSV, TSV, JSON, JSON Lines and Parquet files."""

@@ -1,0 +1,1 @@
+"""Train the image routes of graph answering on a network's frozen features."""

@@ -1,0 +1,69 @@
+"""Answer with a network alone. Training validates with this module, so it imports no postprocessing."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import polars as pl
+import torch
+
+from ..data.batching.batches import ImageBatch, QuestionSamples
+from ..data.batching.collators import QuestionCollator, load_question_samples
+from ..data.images.image_cache import ImageCache
+from .base import Candidate, VQAModel
+
+BATCH_SIZE = 32
+
+
+def iter_sample_batches(
+    caches: Mapping[str, ImageCache], rows: pl.DataFrame
+) -> Iterator[tuple[list[int], QuestionSamples]]:
+    """Yield row indices with their samples, sorted by image so that a batch encodes each image once."""
+    inputs = rows.select("image", "question", pl.selectors.by_name("choices", require_all=False))
+    for chunk in inputs.with_row_index().sort("image", "index").iter_slices(BATCH_SIZE):
+        samples = load_question_samples(caches, chunk["image"].to_list(), chunk["question"].to_list())
+        choices = chunk["choices"].to_list() if "choices" in chunk else []
+        yield chunk["index"].to_list(), replace(samples, choices=choices)
+
+
+def encode_sample_images(model: VQAModel, samples: QuestionSamples) -> QuestionSamples:
+    """Return `samples` with the features of each of the model's image encoders, on its device."""
+    images = {
+        name: ImageBatch(features=encoder(samples.images[name].to(model.device)))
+        for name, encoder in model.image_encoders.items()
+    }
+    return replace(samples, images=images)
+
+
+@torch.no_grad()
+def predict_network_answers(
+    model: VQAModel, collator: QuestionCollator, caches: Mapping[str, ImageCache], rows: pl.DataFrame
+) -> list[str]:
+    answers: dict[int, str] = {}
+    for row_indices, samples in iter_sample_batches(caches, rows):
+        samples = encode_sample_images(model, samples)
+        candidates = model.predict_top_k(collator(samples).to(model.device), 1)
+        for index, choices in enumerate(samples.choices):
+            if choices:
+                candidates[index] = rank_choices(model, collator, samples, index)
+        answers.update(zip(row_indices, (row[0].answer for row in candidates), strict=True))
+    return [answers[index] for index in range(rows.height)]
+
+
+def rank_choices(
+    model: VQAModel, collator: QuestionCollator, samples: QuestionSamples, index: int
+) -> list[Candidate]:
+    """Return the choices of question `index`, by their probabilities normalized over the choices.
+
+    `samples` holds image features. If the model can output none of the choices, they are equally probable.
+    """
+    choices, row = list(samples.choices[index]), samples.image_indices[index]
+    images = {
+        name: ImageBatch(features=batch.features[row : row + 1])
+        for name, batch in samples.images.items()
+        if batch.features is not None
+    }
+    pairs = QuestionSamples(images, [0] * len(choices), [samples.questions[index]] * len(choices), choices)
+    log_probs = model.compute_answer_log_probs(collator(pairs).to(model.device))
+    probabilities = log_probs.nan_to_num().softmax(0).tolist()
+    candidates = map(Candidate, choices, probabilities, strict=True)
+    return sorted(candidates, key=lambda candidate: -candidate.probability)

@@ -1,0 +1,74 @@
+"""Fitting graph answering together with the other postprocessing."""
+
+import pytest
+import torch
+
+from pipeline import load
+from pipeline.errors import InputError
+from pipeline.graph_answers.gate import AnswerGate
+from pipeline.postprocessing.config import RerankerSettings
+from pipeline.postprocessing.fitting import PostprocessingFitter
+from pipeline.postprocessing.predictor import Predictor, predict_rows
+from tests.model_factory import create_pixels
+from tests.pipeline.graph_answers.helpers import (
+    SyntheticCache,
+    create_boxes,
+    create_graph_inputs,
+    create_split,
+    get_triple,
+)
+
+CACHES = {"vision": SyntheticCache()}
+TRAIN_ROWS, VALIDATION_ROWS = create_split("train", cells=[0, 5]), create_split("validation", cells=[5])
+
+
+@pytest.fixture
+def fitter(checkpoints):
+    inputs = create_graph_inputs(checkpoints, boxes=create_boxes(TRAIN_ROWS), step_count=30)
+    return PostprocessingFitter(RerankerSettings(), inputs, seed=0)
+
+
+def create_predictor(model_factory, name="baseline", device="cpu"):
+    model = model_factory.create_model(name).to(device)
+    return Predictor(model, model.create_collator())
+
+
+def test_saved_model_has_same_answers_and_no_local_path(fitter, model_factory, checkpoints, tmp_path):
+    predictor = fitter.fit_predictor(
+        create_predictor(model_factory, "mmcap"), TRAIN_ROWS, CACHES, VALIDATION_ROWS
+    )
+    predictor.save_pretrained(tmp_path)
+    expected = predict_rows(predictor, CACHES, VALIDATION_ROWS)
+    answers = predict_rows(Predictor.from_pretrained(tmp_path), CACHES, VALIDATION_ROWS)
+    assert any(answer.facts for answer in expected)
+    assert [answer.to_dict() for answer in answers] == [answer.to_dict() for answer in expected]
+    assert not any(bytes(checkpoints) in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
+
+
+def test_refit_keeps_gate_fitted_on_validation_rows(fitter, model_factory):
+    predictor = fitter.fit_predictor(create_predictor(model_factory), TRAIN_ROWS, CACHES, VALIDATION_ROWS)
+    refitted_predictor = fitter.fit_predictor(create_predictor(model_factory), VALIDATION_ROWS, CACHES)
+    gate = refitted_predictor.graph_answerer.gate
+    torch.testing.assert_close(gate.state_dict(), predictor.graph_answerer.gate.state_dict())
+    assert not torch.equal(gate.gate_weights, AnswerGate().gate_weights)
+
+
+def test_fitting_runs_on_cuda(fitter, model_factory, cuda_device):
+    predictor = create_predictor(model_factory, device=cuda_device)
+    fitter.fit_predictor(predictor, TRAIN_ROWS, CACHES, VALIDATION_ROWS)
+    assert predictor.graph_answerer.device == cuda_device
+    assert any(answer.facts for answer in predict_rows(predictor, CACHES, VALIDATION_ROWS))
+
+
+def test_model_without_concepts_cites_facts_but_has_no_map(checkpoints, model_factory, tmp_path):
+    fitter = PostprocessingFitter(RerankerSettings(), create_graph_inputs(checkpoints, step_count=30), seed=0)
+    rows = TRAIN_ROWS.filter(answer="drainage")
+    fitter.fit_predictor(create_predictor(model_factory), rows, CACHES, VALIDATION_ROWS).save_pretrained(
+        tmp_path
+    )
+    pipeline, image = load(tmp_path), create_pixels(1)[0, 0].numpy()
+    explanation = pipeline.explain(image, "What is the symptom of gout?")
+    assert explanation.answer.facts == (get_triple("Gout", "symptom"),)
+    assert explanation.entity_map is None
+    with pytest.raises(InputError, match="cannot locate"):
+        pipeline.locate(image, "Gout")

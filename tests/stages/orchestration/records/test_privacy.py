@@ -1,0 +1,126 @@
+"""Private tables are excluded from git, and their artifacts from the DVC remote."""
+
+import shutil
+
+import pytest
+
+from pipeline.errors import InputError
+from tests.projects import parse_executed_stages
+
+COMMIT_REQUIRED_MESSAGE = "git's copy still allows `dvc push`"
+
+
+def add_private_table(project):
+    (project / "ward").mkdir()
+    lines = ["image,question,answer"]
+    for index in range(6):
+        shutil.copy(
+            project / f"data/small/slake/imgs/demo{index}/source.jpg", project / f"ward/patient{index}.jpg"
+        )
+        lines.append(f"patient{index}.jpg,Is this confidential?,yes")
+    (project / "ward/questions.csv").write_text("\n".join(lines))
+    table = {"format": "table", "path": "ward/questions.csv", "split": "by_image", "models": ["kg_cmi"]}
+    project.override_settings({"datasets.ward": table})
+
+
+def push_and_list_leaks(project, remote_directory):
+    """Push every commit, and return the private table's artifacts that exist in the DVC remote."""
+    # Aggregate metrics are always pushed, and a settings-only file can equal the public dataset's.
+    public_patterns = (
+        "scores/*/metrics.json",
+        "checks/*/*demo*",
+        "splits/demo/split.json",
+        "*/scoring/demo.json",
+    )
+    public_files = (path for pattern in public_patterns for path in (project / "artifacts").glob(pattern))
+    public_contents = {b"", *(path.read_bytes() for path in public_files)}
+    project.run("dvc", "remote", "add", "--local", "--default", "store", remote_directory)
+    project.run("dvc", "push", "--all-commits", "--run-cache")
+    assert "ward/" not in project.run("git", "log", "--all", "--name-only", "--format=")
+    pushed_contents = {path.read_bytes() for path in remote_directory.rglob("*") if path.is_file()}
+    private_files = [
+        path
+        for path in (project / "artifacts").rglob("*")
+        if path.is_file() and "ward" in str(path.relative_to(project.root))
+    ]
+    assert pushed_contents
+    assert project / "artifacts/questions/rows/ward.parquet" in private_files
+    assert project / "artifacts/models/kg_cmi-ward-0/model.safetensors" in private_files
+    return [path for path in private_files if path.read_bytes() in pushed_contents - public_contents]
+
+
+def test_lock_file_committed_before_dvc_yaml_leaks_nothing(stubbed_project, tmp_path):
+    project = stubbed_project
+    project.commit()
+    add_private_table(project)
+    log = project.run("dvc", "repro", expect_failure=True)
+    assert COMMIT_REQUIRED_MESSAGE in log and parse_executed_stages(log) == set()
+
+    project.commit("dvc.lock", "params.yaml")
+    project.run("git", "add", "dvc.yaml")
+    assert COMMIT_REQUIRED_MESSAGE in project.run("dvc", "repro", expect_failure=True)
+    log = project.run("dvc", "repro", "--single-item", "read_questions@ward", expect_failure=True)
+    assert "read_questions/ward.json" in log
+    assert "ward" not in (project / "dvc.lock").read_text()
+
+    project.commit("dvc.yaml")
+    project.repro()
+    project.commit("dvc.lock")
+    assert push_and_list_leaks(project, tmp_path / "remote") == []
+
+
+@pytest.mark.slow
+def test_lock_file_in_first_commit_leaks_nothing(stubbed_project, tmp_path):
+    add_private_table(stubbed_project)
+    stubbed_project.repro()
+    stubbed_project.commit("dvc.lock", ".dvc")
+    stubbed_project.commit()
+    assert push_and_list_leaks(stubbed_project, tmp_path / "remote") == []
+
+
+def test_check_stops_while_index_enables_push(stubbed_project, run_check):
+    stubbed_project.run("git", "add", ".")
+    add_private_table(stubbed_project)
+    with pytest.raises(InputError, match=COMMIT_REQUIRED_MESSAGE):
+        run_check()
+    stubbed_project.run("git", "add", "dvc.yaml")
+    run_check()
+
+
+def test_push_stays_disabled_after_private_table_is_removed(stubbed_project, run_check):
+    add_private_table(stubbed_project)
+    run_check()
+    with stubbed_project.edit_yaml() as params:
+        del params["datasets"]["ward"]
+    run_check()
+    assert "&data {push: false}" in (stubbed_project / "dvc.yaml").read_text()
+
+
+def test_unused_private_captions_are_excluded_from_git(stubbed_project, run_check):
+    (stubbed_project / "reports.csv").write_text("image,caption\nscan.png,A cyst.")
+    (stubbed_project / "scan.png").touch()
+    overrides = {"datasets.demo.models": ["kg_cmi"], "kg_cmi.model.adapter_prefix": False}
+    run_check(overrides | {"captions.ward": {"format": "table", "path": "reports.csv"}})
+    assert stubbed_project.read_json("artifacts/checks/pretrain.json")["settings"] is None
+    assert stubbed_project.run("git", "status", "--short", "--", "reports.csv", "scan.png") == ""
+
+
+def test_private_files_are_excluded_from_git_despite_other_errors(stubbed_project, run_check):
+    (stubbed_project / "scans").mkdir()
+    files = {"ward.csv": "image,question,answer\n1.jpg,Cyst?,no", "a.txt": "1.jpg", "b.txt": "2.jpg"}
+    for name, text in (files | {"scans/1.jpg": "", "scans/unlisted.jpg": ""}).items():
+        (stubbed_project / name).write_text(text)
+    table = {"format": "table", "path": "ward.csv", "images": "scans", "split": "file"}
+    table["lists"] = {"train": "a.txt", "test": "b.txt"}
+
+    def list_untracked_paths():
+        return stubbed_project.run("git", "status", "--short", "--", *files, "scans").split()[1::2]
+
+    with pytest.raises(InputError, match="terminology: missing"):
+        run_check({"datasets.ward": table, "terminology.path": "missing"})
+    assert not {"ward.csv", "scans/"} & set(list_untracked_paths())
+    run_check({"terminology.path": "data/small/umls"})
+    assert list_untracked_paths() == []
+    stubbed_project.run("git", "add", "--force", "scans/1.jpg")
+    with pytest.raises(InputError, match=r"scans/1\.jpg: git tracks this file of a private table"):
+        run_check()

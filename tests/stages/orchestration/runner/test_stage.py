@@ -1,0 +1,56 @@
+"""Editing an input while a stage runs never causes DVC to cache outputs under mismatched input hashes."""
+
+import shutil
+
+import pytest
+
+from pipeline.errors import InputError
+from stages import read_terminology
+from stages.orchestration.runner.stage import Stage
+from tests.projects import ENVIRONMENT
+
+
+def test_code_edit_during_run_discards_result(stubbed_project, monkeypatch):
+    stubbed_project.override_settings({"kg.min_count": 2})
+    with monkeypatch.context() as patch:
+        patch.setitem(ENVIRONMENT, "DURING_STAGE", "echo 'EDITED = True' >> kg/selection/build.py")
+        log = stubbed_project.run("dvc", "repro", "build_graph", expect_failure=True)
+    assert "The code changed while build_graph ran" in log
+    assert stubbed_project.repro("build_graph") == {"build_graph"}
+
+
+def test_params_edit_during_run_takes_effect_in_next_run(stubbed_project, monkeypatch):
+    stubbed_project.override_settings({"kg.min_count": 2})
+    with monkeypatch.context() as patch:
+        patch.setitem(ENVIRONMENT, "DURING_STAGE", "sed -i.old 's/min_count: 2/min_count: 5/' params.yaml")
+        assert stubbed_project.repro("build_graph") == {"build_graph"}
+    assert stubbed_project.read_json("artifacts/checks/build_graph.json")["settings"]["kg"]["min_count"] == 2
+    assert stubbed_project.repro("build_graph") == {"build_graph"}
+
+
+def test_dependency_edit_during_run_fails_stage(stubbed_project, monkeypatch):
+    monkeypatch.chdir(stubbed_project.root)
+    stage = Stage("build_graph", [])
+    stubbed_project.append_text("kg/selection/build.py", "# A comment.\n")
+    stage.finish()
+    (stubbed_project / "artifacts/links/new.parquet").touch()
+    with pytest.raises(InputError, match="artifacts/links changed while build_graph ran"):
+        stage.finish()
+
+
+def test_raw_data_edit_during_run_fails_stage(stubbed_project, monkeypatch):
+    monkeypatch.chdir(stubbed_project.root)
+    shutil.rmtree("artifacts/terminology")
+    stage = Stage("read_terminology", [])
+    read_terminology.run_stage(stage)
+    stage.finish()
+    stubbed_project.append_text(next(stubbed_project.root.glob("data/small/umls/**/MRCONSO.RRF")), "\n")
+    with pytest.raises(InputError, match=r"data/small/umls\S* changed while read_terminology ran"):
+        stage.finish()
+
+
+def test_code_edit_after_check_fails_stage(stubbed_project, monkeypatch):
+    monkeypatch.chdir(stubbed_project.root)
+    stubbed_project.append_text("kg/selection/build.py", "EDITED = True\n")
+    with pytest.raises(InputError, match="The code of build_graph has changed since `check` ran"):
+        Stage("build_graph", [])
