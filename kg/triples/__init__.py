@@ -1,0 +1,1 @@
+"""Read files of (head, relation, tail, source) triples, and index them for lookup."""
