@@ -116,10 +116,12 @@ class VQAPipeline:
         return records
 
     @lock_models()
-    def explain(self, image: ImageSource, question: str, frame: int | None = None) -> Explanation:
-        """Answer `question`, and attribute the answer to image patches and graph nodes."""
+    def explain(
+        self, image: ImageSource, question: str, frame: int | None = None, choices: Sequence[str] = ()
+    ) -> Explanation:
+        """Answer `question`, from `choices` if any, and attribute the answer to patches and graph nodes."""
         questions, loaded_image = self._validate_questions([question]), load_image(image, frame)
-        samples = QuestionSamples(self._encode_image(loaded_image), [0], questions)
+        samples = QuestionSamples(self._encode_image(loaded_image), [0], questions, choices=[choices])
         (answer,) = self.predictor.predict(samples, RUNNER_UP_COUNT)
         batch = self.predictor.collator(replace(samples, answers=[answer.answer])).to(self.model.device)
         attribution = compute_attribution(self.model, batch)

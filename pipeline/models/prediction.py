@@ -6,12 +6,14 @@ from dataclasses import replace
 import polars as pl
 import torch
 
+from ..data.answers import normalize_answer
 from ..data.batching.batches import ImageBatch, QuestionSamples
 from ..data.batching.collators import QuestionCollator, load_question_samples
 from ..data.images.image_cache import ImageCache
 from .base import Candidate, VQAModel
 
 BATCH_SIZE = 32
+NO_ANSWER = Candidate("", 0.0)  # no reference is empty, so it is never correct
 
 
 def iter_sample_batches(
@@ -52,11 +54,13 @@ def predict_network_answers(
 def rank_choices(
     model: VQAModel, collator: QuestionCollator, samples: QuestionSamples, index: int
 ) -> list[Candidate]:
-    """Return the choices of question `index`, by their probabilities normalized over the choices.
+    """Return the distinct choices of question `index` by descending probability. `samples` holds features.
 
-    `samples` holds image features. If the model can output none of the choices, they are equally probable.
+    If no choice is more probable than all others, as when a classifier has none of them in its vocabulary,
+    `NO_ANSWER` precedes them, so that a choice is never selected by its position.
     """
-    choices, row = list(samples.choices[index]), samples.image_indices[index]
+    choices = list({normalize_answer(choice): choice for choice in samples.choices[index]}.values())
+    row = samples.image_indices[index]
     images = {
         name: ImageBatch(features=batch.features[row : row + 1])
         for name, batch in samples.images.items()
@@ -64,6 +68,12 @@ def rank_choices(
     }
     pairs = QuestionSamples(images, [0] * len(choices), [samples.questions[index]] * len(choices), choices)
     log_probs = model.compute_answer_log_probs(collator(pairs).to(model.device))
-    probabilities = log_probs.nan_to_num().softmax(0).tolist()
-    candidates = map(Candidate, choices, probabilities, strict=True)
-    return sorted(candidates, key=lambda candidate: -candidate.probability)
+    # Normalizing over a subset would give probability 1 to the only in-vocabulary choice, whatever the image.
+    probabilities = log_probs.softmax(0) if log_probs.isfinite().all() else log_probs.exp()
+    candidates = [
+        Candidate(choices[choice_index], probabilities[choice_index].item())
+        for choice_index in log_probs.argsort(descending=True).tolist()
+    ]
+    best_log_prob = log_probs.max()
+    is_decided = best_log_prob.isfinite() and (log_probs == best_log_prob).sum() == 1
+    return candidates if is_decided else [NO_ANSWER, *candidates]

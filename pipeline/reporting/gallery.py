@@ -29,6 +29,7 @@ def render_gallery(
     rows = pl.read_parquet(predictions_directory / "predictions.parquet")
     sampled_rows = (
         rows.with_columns(compute_exact_match(rows, rows["prediction"]))
+        .filter(pl.col("prediction") != "")  # there is no answer to attribute
         .sample(fraction=1, shuffle=True, seed=0)
         .group_by("correct", "answer_type")
         .head(EXAMPLES_PER_GROUP)
@@ -37,7 +38,9 @@ def render_gallery(
     )
     examples = []
     for row in sampled_rows.to_dicts():
-        explanation = pipeline.explain(load_indexed_image(row), row["question"])
+        explanation = pipeline.explain(
+            load_indexed_image(row), row["question"], choices=row.get("choices") or ()
+        )
         explanation.picture.thumbnail(THUMBNAIL_SIZE)
         buffer = BytesIO()
         explanation.picture.save(buffer, "JPEG", quality=80)

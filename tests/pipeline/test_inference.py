@@ -111,12 +111,12 @@ def test_ask_table_predicts_one_of_the_choices(vqa_pipeline, image_file, tmp_pat
     shutil.copy(image_file, tmp_path / "scan.jpg")
     lines = [
         "image,question,choice_a,choice_b",
-        "scan.jpg,Is this a CT?,Pancreas,Thymus",
+        "scan.jpg,Is this a CT?,Thymus,Yes",
         "scan.jpg,Is this a CT?,,",
     ]
     (tmp_path / "rows.csv").write_text("\n".join(lines))
     multiple_choice, free_form = vqa_pipeline.ask_table(tmp_path / "rows.csv")
-    assert multiple_choice["prediction"] in ("Pancreas", "Thymus")
+    assert multiple_choice["prediction"] in ("Yes", "Thymus")
     assert free_form["prediction"] == vqa_pipeline.ask(image_file, "Is this a CT?").answer
 
 

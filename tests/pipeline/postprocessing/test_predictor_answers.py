@@ -64,11 +64,30 @@ def test_multiple_choice_prediction_follows_model_preference(trained_predictor, 
     assert [answer.answer for answer in answers] == EXAMPLES.answers
 
 
-def test_multiple_choice_prediction_is_always_a_choice(trained_predictor):
+def test_multiple_choice_prediction_is_a_choice_or_empty(trained_predictor):
     choices = [["Thymus", "Pancreas"], [], ["Yes", "No"], ["胰腺", "a very long choice " * 10]]
     answers = predict_with_choices(trained_predictor, choices)
     assert answers[1].answer == EXAMPLES.answers[1]
+    assert answers[2].confidence + answers[2].runners_up[0].confidence == pytest.approx(1, abs=1e-4)
     for index in (0, 2, 3):
         entries = [answers[index], *answers[index].runners_up]
-        assert {entry.answer for entry in entries} <= set(choices[index])
-        assert 0.5 - 1e-6 <= sum(entry.confidence for entry in entries) <= 1 + 1e-6
+        assert {entry.answer for entry in entries} <= {"", *choices[index]}
+        assert sum(entry.confidence for entry in entries) <= 1 + 1e-6
+
+
+@pytest.fixture(scope="module")
+def classifier_predictor(model_factory):
+    model = model_factory.create_model("baseline").eval()
+    return Predictor(model, model.create_collator())
+
+
+def test_classifier_gives_no_answer_if_every_choice_is_out_of_vocabulary(classifier_predictor):
+    choices = [["Thymus", "Pancreas"], ["Pancreas", "Thymus"], ["Thymus"], ["Yes", "yes."]]
+    answers = predict_with_choices(classifier_predictor, choices)
+    assert [normalize_answer(answer.answer) for answer in answers] == ["", "", "", "yes"]
+    assert answers[0].confidence < 0.001 and not answers[0].runners_up
+
+
+def test_only_in_vocabulary_choice_keeps_its_unnormalized_probability(classifier_predictor):
+    answers = predict_with_choices(classifier_predictor, [["Thymus", "Yes"]] * 4)
+    assert all(answer.answer == "Yes" and answer.confidence < 0.9 for answer in answers)
