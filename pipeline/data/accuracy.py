@@ -4,25 +4,34 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from .answer_sets import matches_answer_set
 from .answers import normalize_answer
 
 ANSWER_TYPES = ("open", "closed")
 
 
-def list_valid_answers(rows: pl.DataFrame) -> list[list[str]]:
-    """Return each row's distinct normalized answers: those in `answers` if it has any, else its `answer`."""
+def list_references(rows: pl.DataFrame) -> list[list[str]]:
+    """Return each row's `answers` if it has any, else its `answer`."""
     answer_lists = rows["answers"].to_list() if "answers" in rows else [None] * rows.height
-    return [
-        list(dict.fromkeys(map(normalize_answer, answers or [answer])))
-        for answer, answers in zip(rows["answer"], answer_lists, strict=True)
-    ]
+    return [answers or [answer] for answer, answers in zip(rows["answer"], answer_lists, strict=True)]
+
+
+def list_valid_answers(rows: pl.DataFrame) -> list[list[str]]:
+    """Return each row's distinct normalized references."""
+    return [list(dict.fromkeys(map(normalize_answer, references))) for references in list_references(rows)]
+
+
+def matches_reference(prediction: str, reference: str) -> bool:
+    """Return whether the texts are equal after normalization, or list the items of one answer set."""
+    is_equal = normalize_answer(prediction) == normalize_answer(reference)
+    return is_equal or matches_answer_set(prediction, reference)
 
 
 def compute_exact_match(rows: pl.DataFrame, predictions: Sequence[str] | pl.Series) -> pl.Series:
-    """Return a boolean series named `correct`: whether each normalized prediction is a valid answer."""
+    """Return a boolean series named `correct`: whether each prediction matches a reference of its row."""
     is_correct = [
-        normalize_answer(prediction) in references
-        for references, prediction in zip(list_valid_answers(rows), predictions, strict=True)
+        any(matches_reference(prediction, reference) for reference in references)
+        for references, prediction in zip(list_references(rows), predictions, strict=True)
     ]
     return pl.Series("correct", is_correct, pl.Boolean)
 
