@@ -32,7 +32,7 @@ _MODEL_LOCK = RLock()
 
 @contextmanager
 def lock_models() -> Iterator[None]:
-    """Serialize calls across threads. Grad-CAM's hooks and `restrict_last_block` modify shared modules."""
+    """Serialize calls across threads. Grad-CAM's hooks modify shared modules."""
     with _MODEL_LOCK:
         yield
 

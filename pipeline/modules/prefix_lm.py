@@ -12,7 +12,6 @@ from ..data.batching.packing import NO_TEXT, PackedSequences
 from .backbone_config import BackboneConfig
 from .backbones import BackboneLoader
 from .block_attention import enable_block_attention
-from .last_block import restrict_last_block
 from .lm_head import LMHead
 
 
@@ -110,16 +109,14 @@ class PrefixLM(nn.Module):
             F.embedding(sequences.vector_indices, self.project(prefixes)),
             self.embed_tokens(sequences.input_ids, sequences.text_indices.clamp(min=0), film),
         )
-        output_positions = sequences.output_positions
         # Block sizes depend on the data, and on a GPU one large kernel is faster than many small ones.
         uses_blocks = embeddings.device.type == "cpu" and not torch.compiler.is_compiling()
-        with restrict_last_block(self.network, output_positions):
-            hidden_states = self.network.base_model(
-                inputs_embeds=embeddings,
-                position_ids=sequences.position_ids,
-                attention_mask=sequences.get_attention_mask(),
-                block_masks=sequences.get_block_masks() if uses_blocks else None,
-                cache=cache,
-                use_cache=cache is not None,
-            ).last_hidden_state
-        return hidden_states.flatten(0, 1).index_select(0, output_positions)
+        hidden_states = self.network.base_model(
+            inputs_embeds=embeddings,
+            position_ids=sequences.position_ids,
+            attention_mask=sequences.get_attention_mask(),
+            block_masks=sequences.get_block_masks() if uses_blocks else None,
+            cache=cache,
+            use_cache=cache is not None,
+        ).last_hidden_state
+        return hidden_states.flatten(0, 1).index_select(0, sequences.output_positions)

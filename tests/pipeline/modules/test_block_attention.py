@@ -1,13 +1,10 @@
 import pytest
 import torch
 import transformers as hf
-from peft import LoraConfig, LoraModel
 from torch.testing import assert_close
 
 from pipeline.data.batching.packing import pack_for_scoring
-from pipeline.modules import last_block
 from pipeline.modules.block_attention import enable_block_attention
-from pipeline.modules.last_block import restrict_last_block
 
 PREFIX_LENGTHS, PREFIX_INDICES = [3, 2, 2, 1], [1, 0, 3, 0]  # prefix 2 has no text
 PROMPTS, TARGETS = [[5, 6], [7], [8, 9, 2], [4]], [[3, 1], [4, 4, 1], [1], [2, 1]]
@@ -44,46 +41,10 @@ def test_block_attention_matches_sdpa(network, row_count):
     assert_close(compute_states_and_gradients(network, sequences, **options), expected, atol=1e-4, rtol=1e-4)
 
 
-def test_block_attention_and_restricted_block_support_autocast(network):
+def test_block_attention_supports_autocast(network):
     sequences = pack_for_scoring(PREFIX_LENGTHS, PREFIX_INDICES, PROMPTS, TARGETS, 2)
     expected = compute_states_and_gradients(network, sequences)[0]
     enable_block_attention(network)
-    with torch.autocast("cpu", torch.bfloat16), restrict_last_block(network, sequences.output_positions):
+    with torch.autocast("cpu", torch.bfloat16):
         actual = compute_states_and_gradients(network, sequences, block_masks=sequences.get_block_masks())[0]
     assert_close(actual, expected, atol=0.15, rtol=0)
-
-
-@pytest.mark.parametrize("has_lora", [False, True])
-def test_restricted_last_block_matches_full_block_and_is_restored(network, has_lora):
-    if has_lora:
-        config = LoraConfig(target_modules="all-linear", fan_in_fan_out=True, init_lora_weights=False)
-        LoraModel(network, config, "default").requires_grad_()
-    sequences = pack_for_scoring(PREFIX_LENGTHS, PREFIX_INDICES, PROMPTS, TARGETS, 2)
-    expected = compute_states_and_gradients(network, sequences)
-    with restrict_last_block(network, sequences.output_positions):
-        assert_close(compute_states_and_gradients(network, sequences), expected, atol=1e-4, rtol=1e-4)
-    assert not any("forward" in vars(module) for module in network.modules())
-
-
-@pytest.mark.parametrize("row_count", [1, 2, 6])
-def test_absorbed_attention_matches_full_block(network, monkeypatch, row_count):
-    monkeypatch.setattr(last_block, "MAX_OUTPUT_FRACTION", 1)
-    for parameter in network.parameters():
-        parameter.data += 0.1 * torch.randn_like(parameter)  # biases are initialized to zero
-    sequences = pack_for_scoring(PREFIX_LENGTHS, PREFIX_INDICES, PROMPTS, TARGETS, row_count)
-    expected = compute_states_and_gradients(network, sequences)
-    enable_block_attention(network)
-    network.h[-1].attn.c_attn.register_forward_hook(lambda *_: pytest.fail("All keys were projected."))
-    with restrict_last_block(network, sequences.output_positions):
-        actual = compute_states_and_gradients(network, sequences, block_masks=sequences.get_block_masks())
-    assert_close(actual, expected, atol=1e-4, rtol=1e-4)
-
-
-def test_restricted_last_block_draws_dropout_masks_of_full_block(network):
-    """The compiled step runs the full block, and is accepted only if it matches the eager step."""
-    sequences = pack_for_scoring(PREFIX_LENGTHS, PREFIX_INDICES, PROMPTS, TARGETS, 2)
-    torch.manual_seed(1)
-    expected = compute_states_and_gradients(network.train(), sequences)
-    torch.manual_seed(1)
-    with restrict_last_block(network, sequences.output_positions):
-        assert_close(compute_states_and_gradients(network, sequences), expected, atol=1e-4, rtol=1e-4)
