@@ -1,11 +1,9 @@
 """Configure Accelerate, DataLoader workers and attention kernels for the selected device."""
 
 import logging
-import multiprocessing
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from multiprocessing.context import BaseContext
 from pathlib import Path
 
 import joblib
@@ -74,16 +72,6 @@ def get_worker_count(runtime: RuntimeConfig, accelerator: Accelerator) -> int:
         return runtime.workers or 0
     cores_per_process = joblib.cpu_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     return max(1, min(MAX_DEFAULT_WORKERS, cores_per_process - 1))
-
-
-def create_worker_context(task_module: str) -> BaseContext:
-    """Return a context whose workers fork from a server that has imported `task_module` once.
-
-    Polars deadlocks in a fork of the training process, and spawned workers would each import torch in turn.
-    """
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([task_module])
-    return context
 
 
 @contextmanager

@@ -18,8 +18,3 @@ def defer_sigterm() -> Iterator[Event]:
         signal.signal(signal.SIGTERM, previous_handler)
     if event.is_set():
         sys.exit(128 + signal.SIGTERM)
-
-
-def ignore_sigterm(worker_id: int) -> None:
-    """Ignore SIGTERM in a DataLoader worker, whose termination would abort the trainer's current step."""
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)

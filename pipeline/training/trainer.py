@@ -23,12 +23,13 @@ from ..runtime import RuntimeConfig
 from .checkpointing import CheckpointManager, TrainerState
 from .compilation import reset_gradients, select_execution, verify_compiled_step
 from .config import TrainingConfig
-from .hardware import create_worker_context, get_worker_count, select_attention_kernel
+from .hardware import get_worker_count, select_attention_kernel
 from .micro_batches import MicroBatchDataset, Task
 from .optimizer import create_optimizer, create_scheduler, set_training_mode
 from .progress import ProgressReporter
 from .sharding import allow_unused_parameters, drop_unused_gradients
-from .signals import defer_sigterm, ignore_sigterm
+from .signals import defer_sigterm
+from .workers import create_worker_context
 
 logger = logging.getLogger(__name__)
 
@@ -166,7 +167,6 @@ class Trainer:
             multiprocessing_context=create_worker_context(type(self.task).__module__)
             if worker_count
             else None,
-            worker_init_fn=ignore_sigterm,
             pin_memory=self.accelerator.device.type == "cuda",
         )
 
