@@ -13,6 +13,9 @@ from pipeline.training.trainer import TrainingContext
 
 from ..orchestration.runner.stage import Stage
 
+# Each fold's steps start at 1, and wandb drops a step lower than the last, so the step is logged as a metric.
+WANDB_STEP_METRIC = "step"
+
 
 @contextmanager
 def open_training_context(
@@ -23,6 +26,9 @@ def open_training_context(
     accelerator = create_accelerator(config, stage.runtime, LOG_DIRECTORY / run_name)
     tracker_options = {"wandb": {"name": run_name}, "mlflow": {"run_name": run_name}}
     accelerator.init_trackers("kgvqa", init_kwargs=tracker_options)
+    for tracker in accelerator.trackers:
+        if tracker.name == "wandb":
+            tracker.tracker.define_metric("*", step_metric=WANDB_STEP_METRIC)
     directory = curves_directory.resolve()
     # Inside the project, DVCLive would open the git repository, and fail before its first commit.
     with chdir(directory.anchor):
@@ -31,7 +37,11 @@ def open_training_context(
         )
 
     def log_metrics(step: int, metrics: dict[str, float]) -> None:
-        accelerator.log(metrics, step)
+        for tracker in accelerator.trackers:
+            if tracker.name == "wandb":
+                tracker.log({**metrics, WANDB_STEP_METRIC: step})
+            else:
+                tracker.log(metrics, step=step)
         if metrics_logger:
             metrics_logger.step = step
             for name, value in metrics.items():
