@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import shutil
 import signal
 import socket
 import subprocess
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 WORKER_VARIABLE = "KGVQA_WORKER"
 PARENT_POLL_SECONDS = 0.5
+# The time between SIGTERM and torchrun's SIGKILL. It exceeds any job scheduler's margin, which then applies.
+SHUTDOWN_TIMEOUT_SECONDS = 3600
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
@@ -31,7 +34,7 @@ def is_worker() -> bool:
 
 
 def launch_workers(runtime: RuntimeConfig, arguments: list[str]) -> None:
-    environment = {WORKER_VARIABLE: "1"}
+    environment = {WORKER_VARIABLE: "1", "TORCH_ELASTIC_SHUTDOWN_TIMEOUT": str(SHUTDOWN_TIMEOUT_SECONDS)}
     if runtime.accelerate_config:
         launcher = ["accelerate.commands.launch", "--config_file", str(runtime.accelerate_config)]
     else:
@@ -51,21 +54,40 @@ def launch_workers(runtime: RuntimeConfig, arguments: list[str]) -> None:
         "stages",
         *arguments,
     ]
+    descendants: list[psutil.Process] = []
+
+    def forward_sigterm(signal_number: int, frame: object) -> None:
+        if not descendants:
+            descendants.extend(psutil.Process().children(recursive=True))
+            process.terminate()
+
     with subprocess.Popen(command, env=environment | dict(os.environ)) as process:
-        previous_handler = signal.signal(signal.SIGTERM, lambda signal_number, frame: process.terminate())
+        previous_handler = signal.signal(signal.SIGTERM, forward_sigterm)
         exit_code = process.wait()
+    # A repeated SIGTERM ends torchrun early, and Slurm would kill the ranks as soon as this process exits.
+    while any(map(is_running, descendants)):
+        time.sleep(PARENT_POLL_SECONDS)
     signal.signal(signal.SIGTERM, previous_handler)
     if exit_code:
         sys.exit(exit_code)
 
 
+def is_running(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 def terminate_with_parent() -> None:
-    """Raise SIGTERM in this process when DVC or the launcher exits. DVC does not forward the signal."""
+    """Raise SIGTERM in this process when its parent exits. DVC does not forward the signal."""
     process = psutil.Process()
     parent_ids = {process: process.ppid()}
     # DVC runs `$SHELL -c COMMAND`. bash execs the command, but dash remains as the parent process.
-    if (parent := process.parent()) and parent.cmdline()[-2:] == ["-c", " ".join(sys.orig_argv)]:
-        parent_ids[parent] = parent.ppid()
+    shell = os.path.realpath(shutil.which(os.environ.get("SHELL", "")) or "/bin/sh")
+    with suppress(psutil.Error):
+        if (parent := process.parent()) and parent.exe() == shell:
+            parent_ids[parent] = parent.ppid()
 
     def poll_parent() -> None:
         with suppress(psutil.NoSuchProcess):
