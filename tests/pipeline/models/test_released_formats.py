@@ -1,7 +1,9 @@
 """Models saved by a released version load and reproduce that version's predictions.
 
-fixtures/format_1 was written at commit a879198, from tiny random checkpoints and generated images, with every
-optional model component enabled. Never regenerate it with later code.
+fixtures/format_1 was written at commit a879198 and fixtures/format_2 at dd3a98f, from tiny random checkpoints
+and generated images. Never regenerate them with later code. Format 1 has every optional model component. In
+format 2, each model has graph answering, calibration and an out-of-distribution detector, and `kg_cmi` also
+has the reranker.
 """
 
 import shutil
@@ -22,64 +24,104 @@ from pipeline.registry import get_model_class
 from pipeline.saliency.concept_attention import compute_concept_maps
 from tests.projects import ROOT
 
-FORMAT_1 = ROOT / "tests/fixtures/format_1"
-EXPECTED = read_json(FORMAT_1 / "expected.json")
+FIXTURES = {version: ROOT / f"tests/fixtures/format_{version}" for version in (1, 2)}
+EXPECTED = {version: read_json(directory / "expected.json") for version, directory in FIXTURES.items()}
+FORMAT_2_NAMES = ["baseline", "mmcap", "kg_cmi"]
+MODELS = [(1, "mmcap"), (1, "kg_cmi"), *((2, name) for name in FORMAT_2_NAMES)]
+CONFIDENCE_TOLERANCES = {1: 1e-3, 2: 1e-4}  # the calibration of the format-2 models has a small slope
 NEW_EXAMPLES = TrainingExamples(
     ["Which organ?", "Is it a CT?"], ["Spleen", "Yes."], ["open", "closed"], ["Organ", "Modality"]
 )
 
 
-@pytest.mark.parametrize("name", ["mmcap", "kg_cmi"])
-@pytest.mark.parametrize("is_resaved", [False, True])
-def test_format_1_model_gives_same_answers(name, is_resaved, tmp_path):
-    if is_resaved:
-        Predictor.from_pretrained(FORMAT_1 / name).save_pretrained(tmp_path)
+@pytest.fixture(params=["original", "resaved"])
+def load_pipeline(request, tmp_path):
+    """Return a function that loads a released model, either directly or after saving it again."""
+
+    def load_pipeline(version, name):
+        directory = FIXTURES[version] / name
+        assert read_format_version(directory) == version
+        if request.param == "original":
+            return VQAPipeline(directory, "cpu")
+        Predictor.from_pretrained(directory).save_pretrained(tmp_path)
         assert read_format_version(tmp_path) == FORMAT_VERSION
-    pipeline = VQAPipeline(tmp_path if is_resaved else FORMAT_1 / name, "cpu")
-    for mode, reranker in (("with_opinions", pipeline.predictor.reranker), ("network_alone", None)):
-        pipeline.predictor.reranker, expected = reranker, EXPECTED[name][mode]
-        answers = pipeline.ask_about(FORMAT_1 / "image.png", list(expected))
-        for answer, (text, confidence) in zip(answers, expected.values(), strict=True):
-            assert (answer.answer, answer.confidence) == (text, pytest.approx(confidence, abs=1e-3))
+        return VQAPipeline(tmp_path, "cpu")
+
+    return load_pipeline
 
 
+def assert_same_answers(pipeline, version, expected, image_name="image.png"):
+    """Compare each question's answer, confidence and, if they were recorded, network answer and facts."""
+    image, tolerance = FIXTURES[version] / image_name, CONFIDENCE_TOLERANCES[version]
+    for answer, record in zip(pipeline.ask_about(image, list(expected)), expected.values(), strict=True):
+        actual = [answer.answer, answer.confidence, answer.network_answer, list(map(list, answer.facts))]
+        text, confidence, *other_fields = record
+        assert actual[: len(record)] == [text, pytest.approx(confidence, abs=tolerance), *other_fields]
+
+
+@pytest.mark.parametrize(("version", "name"), MODELS)
+def test_model_gives_same_answers(load_pipeline, version, name):
+    pipeline, expected = load_pipeline(version, name), EXPECTED[version][name]
+    assert bool(pipeline.predictor.reranker) == ("with_opinions" in expected)
+    if pipeline.predictor.reranker:
+        assert_same_answers(pipeline, version, expected["with_opinions"])
+        pipeline.predictor.reranker = None
+    assert_same_answers(pipeline, version, expected["network_alone"])
+
+
+@pytest.mark.parametrize("name", FORMAT_2_NAMES)
+def test_out_of_distribution_image_gets_no_confidence(load_pipeline, name):
+    expected = EXPECTED[2][name]["out_of_distribution"]
+    assert_same_answers(load_pipeline(2, name), 2, expected, "noise.png")
+
+
+@pytest.mark.parametrize("name", FORMAT_2_NAMES)
+@pytest.mark.parametrize("route", ["named_entity", "image_route"])
+def test_graph_gives_same_answers_and_facts(load_pipeline, name, route):
+    assert_same_answers(load_pipeline(2, name), 2, EXPECTED[2][name][route])
+
+
+@pytest.mark.parametrize("version", FIXTURES)
 @pytest.mark.parametrize("is_resaved", [False, True])
-def test_format_1_stage_one_gives_same_concept_maps(is_resaved, tmp_path):
-    directory = FORMAT_1 / "stage_one"
+def test_stage_one_gives_same_concept_maps(version, is_resaved, tmp_path):
+    directory, expected = FIXTURES[version] / "stage_one", EXPECTED[version]["stage_one"]
     if is_resaved:
         ConceptAlignment.from_pretrained(directory).save_pretrained(tmp_path)
         shutil.copy(directory / CONCEPTS_FILE, tmp_path)
-    image = load_image(FORMAT_1 / "image.png")
+    image = load_image(FIXTURES[version] / "image.png")
     concept_maps = compute_concept_maps(tmp_path if is_resaved else directory, image, "A cyst in the liver")
-    assert list(concept_maps) == list(EXPECTED["stage_one"])
-    np.testing.assert_allclose(list(concept_maps.values()), list(EXPECTED["stage_one"].values()), atol=1e-3)
+    assert list(concept_maps) == list(expected)
+    np.testing.assert_allclose(list(concept_maps.values()), list(expected.values()), atol=1e-3)
 
 
-def load_original_and_extended(name):
-    model_class, directory = get_model_class(name), FORMAT_1 / name
+def load_original_and_extended(version, name):
+    """Return the saved model, and the model that `start_from` creates from it for NEW_EXAMPLES."""
+    model_class, directory = get_model_class(name), FIXTURES[version] / name
     return model_class.from_pretrained(directory), model_class.from_pretrained_for_training(
         directory, NEW_EXAMPLES
     )
 
 
-def test_format_1_kg_cmi_adds_classes_and_keeps_weights():
-    original_model, extended_model = load_original_and_extended("kg_cmi")
+@pytest.mark.parametrize(("version", "name"), [(1, "kg_cmi"), (2, "kg_cmi"), (2, "baseline")])
+def test_start_from_classifier_adds_classes_and_keeps_weights(version, name):
+    original_model, extended_model = load_original_and_extended(version, name)
     assert extended_model.config.answers == [*original_model.config.answers, "Spleen"]
     state_dict = extended_model.state_dict()
-    for name in ("classifier.weight", "classifier.bias"):
-        state_dict[name] = state_dict[name][:-1]
+    for tensor_name in ("classifier.weight", "classifier.bias"):
+        state_dict[tensor_name] = state_dict[tensor_name][:-1]
     torch.testing.assert_close(state_dict, original_model.state_dict(), rtol=0, atol=0)
 
 
-def test_format_1_mmcap_adds_tokens_and_keeps_weights():
-    original_model, extended_model = load_original_and_extended("mmcap")
+@pytest.mark.parametrize("version", FIXTURES)
+def test_start_from_mmcap_adds_tokens_and_keeps_weights(version):
+    original_model, extended_model = load_original_and_extended(version, "mmcap")
     new_token_ids = tokenize_answers(original_model.language_model.tokenizer, NEW_EXAMPLES.answers, 6)
     original_vocabulary = set(original_model.config.vocabulary)
-    assert (
-        set(extended_model.config.vocabulary)
-        == original_vocabulary.union(*new_token_ids)
-        != original_vocabulary
-    )
+    if version == 1:
+        expected_vocabulary = original_vocabulary.union(*new_token_ids)
+        assert set(extended_model.config.vocabulary) == expected_vocabulary != original_vocabulary
+    else:  # saved without `answer_vocabulary`, so the model can already generate every token
+        assert extended_model.config.vocabulary == original_model.config.vocabulary == []
     assert extended_model.content_type.predict_labels(NEW_EXAMPLES.questions) == NEW_EXAMPLES.content_types
     state_dicts = extended_model.state_dict(), original_model.state_dict()
     for state_dict in state_dicts:
