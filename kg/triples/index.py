@@ -9,6 +9,7 @@
 | `*_offsets` | The start of each group or string in the array `*`, and that array's length |
 """
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -75,7 +76,10 @@ def build_index(table: pl.DataFrame) -> Index:
 
 def save_index(index: Index, directory: Path) -> None:
     for name in ARRAY_NAMES:
-        np.save(directory / f"{name}.npy", index[name])
+        with (directory / f"{name}.npy").open("wb") as file:
+            np.save(file, index[name])
+            file.flush()
+            os.fsync(file.fileno())
 
 
 def load_index(directory: Path) -> Index:

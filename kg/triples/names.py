@@ -20,7 +20,7 @@ TOKEN_PATTERN = rf"""(?x)
         (?: \B{HYPHEN} | {SIGN} )? (?: \B\. )? \d+ (?: [.,]\d+ )*
         | [\p{{L}}\p{{Nl}}\p{{No}}] (?: \d\.\d | [\p{{L}}\p{{M}}\p{{N}}\u00ad] | {APOSTROPHE}\p{{L}} )*
     )
-    (?: {SIGN}+ | {HYPHEN}\B | \s* \( (?: {SIGN} | {HYPHEN} ) \) )?
+    (?: \+/{HYPHEN} | {SIGN}+ | {HYPHEN}\B | \s* \( (?: {SIGN} | {HYPHEN} ) \) )?
     | \( (?: {SIGN} | {HYPHEN} ) \) | [<>] =? | [\p{{Sm}}%％--|｜] \p{{M}}*
 """
 SEPARATOR = "\0"  # between tokens until normalization has removed the whitespace inside them
@@ -30,6 +30,7 @@ REPLACEMENTS = (
     (r"['’‘`ʼ]s\b| \u0301s\b", ""),
     (r"['’‘`ʼ()\u00ad]| \u0301|\s", ""),
     (r"[‐‒–−]", "-"),
+    (r"\+/-", "±"),
     (r"[≤⩽]", "<="),
     (r"[≥⩾]", ">="),
     (SEPARATOR, " "),

@@ -10,8 +10,9 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from .cache import open_index
 from .index import Index, StringArray, build_index
-from .readers import TripleColumns, read_triples
+from .readers import TripleColumns
 from .triple import Triple
 
 # One value, any of several values, or None for no constraint.
@@ -158,12 +159,12 @@ class TripleStore:
 
 
 def open_store(path: Path | str, columns: TripleColumns | None = None) -> TripleStore:
-    """Open a file or directory of triples.
+    """Open a file or directory of triples. Large input is indexed once, in `get_cache_directory()`.
 
     Raises:
         InputError: As `read_triples` does.
     """
-    return TripleStore(build_index(read_triples(path, columns)))
+    return TripleStore(open_index(Path(path).expanduser(), columns or TripleColumns()))
 
 
 def _convert_to_set(values: str | Iterable[str]) -> set[str]:

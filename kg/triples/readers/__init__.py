@@ -1,40 +1,26 @@
-"""Read triples from files. Importing this package does not import polars."""
+"""Read triples from tables, property graphs and RDF. Importing this package does not import polars."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..triple import Triple
 from .columns import TripleColumns
+from .files import MAX_TRIPLES, list_triple_files
 
 if TYPE_CHECKING:
     import polars as pl
 
-__all__ = ["TripleColumns", "list_triple_files", "read_triples"]
-
-
-def list_triple_files(path: Path) -> list[Path]:
-    return sorted(path.glob("en_*.csv") if path.is_dir() else [path])
+__all__ = ["MAX_TRIPLES", "TripleColumns", "list_triple_files", "read_triples"]
 
 
 def read_triples(path: Path | str, columns: TripleColumns | None = None) -> pl.DataFrame:
-    """Read Parquet, CSV and TSV files whose columns are head, relation, tail and optionally source."""
-    import polars as pl
+    """Read the distinct triples of a file or directory, in file order.
 
-    tables = []
-    for file in list_triple_files(Path(path)):
-        if file.suffix == ".parquet":
-            table = pl.read_parquet(file)
-        else:
-            separator = "#" if file.name.startswith("en_") else "\t" if file.suffix == ".tsv" else ","
-            table = pl.read_csv(
-                file,
-                has_header=False,
-                separator=separator,
-                infer_schema=False,
-                quote_char='"' if separator == "," else None,
-                truncate_ragged_lines=True,
-            )
-            table.columns = list(Triple._fields[: table.width])
-            table = table.filter(~pl.col("relation").is_in(["relation", "attribute"])).drop_nulls("tail")
-        tables.append(table if "source" in table else table.with_columns(source=pl.lit(file.name)))
-    return pl.concat(tables).unique(maintain_order=True)
+    The result has the string columns head, relation, tail and source, which defaults to the file's name.
+    Negated rows are omitted. Spellings of one relation are replaced with the most frequent one.
+
+    Raises:
+        InputError: If a file is malformed, ambiguous or has no triple, or the input exceeds a size limit.
+    """
+    from .assembly import assemble_triples
+
+    return assemble_triples(Path(path).expanduser(), columns or TripleColumns())
