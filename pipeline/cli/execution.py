@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from ..errors import InputError
 from ..paths import STUDIES_DIRECTORY
-from ..project.scheduling.options import ExecutionOptions, SlurmOptions
+from ..project.execution_options import SCHEDULER_MODULE, ExecutionOptions, SlurmOptions
 from .console import print_escaped
 from .setup import exec_project_module
 
@@ -116,9 +116,7 @@ def run_stages(
 ) -> None:
     """Do what `dvc repro` does, with independent stages running concurrently."""
     options = parse_execution_options(jobs, executor, partition, time_limit, gpus, cpus, memory, sbatch)
-    from ..project.scheduling.scheduler import run_pipeline
-
-    run_pipeline(targets or [], options)
+    exec_project_module(SCHEDULER_MODULE, [options.to_json(), *(targets or [])])
 
 
 def run_study_variants(

@@ -14,7 +14,7 @@ from ..json_io import read_json
 from ..paths import ARTIFACTS, PARAMS_FILE, STUDIES_DIRECTORY, STUDIES_FILE
 from ..privacy import redact_paths
 from ..registry import list_model_names
-from .scheduling.options import ExecutionOptions
+from .execution_options import ExecutionOptions
 from .settings import (
     get_profile_file,
     read_params,

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import chdir, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +21,9 @@ from ..paths import (
     STATE_DIRECTORY,
     STUDIES_DIRECTORY,
 )
+from .execution_options import SCHEDULER_MODULE, ExecutionOptions
 from .prepare import remove_corrupt_rwlock
-from .scheduling.options import ExecutionOptions
+from .signals import record_signals
 
 WORKSPACE_DIRECTORY = STATE_DIRECTORY / "study"
 LOCK_FILE = STATE_DIRECTORY / "study.lock"
@@ -92,23 +93,33 @@ def reproduce_scores(workspace: Path, label: str, options: ExecutionOptions | No
     Raises:
         InputError: If a stage fails. The message starts with `label`.
     """
-    failure_message = f"{label} failed; see the output above. Completed variants and stages are kept."
     if options:
-        from .scheduling.scheduler import run_pipeline  # imports DVC
+        exit_code = _run_scheduler(workspace, [options.to_json(), "evaluate"])
+    else:
+        search_path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+        command = [sys.executable, "-m", "dvc", "repro", "evaluate"]
+        remove_corrupt_rwlock(workspace)
+        exit_code = subprocess.call(
+            command, cwd=workspace, env=os.environ | {"PATH": search_path}, close_fds=False
+        )
+    if exit_code:
+        raise InputError(f"{label} failed; see the output above. Completed variants and stages are kept.")
 
-        try:
-            with chdir(workspace):
-                run_pipeline(["evaluate"], options)
-        except InputError as error:
-            raise InputError(f"{failure_message}\n{error}") from error
-        return
-    search_path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-    command = [sys.executable, "-m", "dvc", "repro", "evaluate"]
-    remove_corrupt_rwlock(workspace)
-    if subprocess.run(
-        command, cwd=workspace, env=os.environ | {"PATH": search_path}, close_fds=False
-    ).returncode:
-        raise InputError(failure_message)
+
+def _run_scheduler(workspace: Path, arguments: list[str]) -> int:
+    """Return the scheduler's exit code. After a termination signal, exit once it has stopped its jobs."""
+    # A session of its own keeps it from receiving one Ctrl-C twice, which would kill the jobs.
+    process = subprocess.Popen(
+        [sys.executable, "-m", SCHEDULER_MODULE, *arguments],
+        cwd=workspace,
+        close_fds=False,
+        start_new_session=True,
+    )
+    with record_signals(process.send_signal) as signal_numbers:
+        exit_code = process.wait()
+    if signal_numbers:
+        raise SystemExit(128 + signal_numbers[0])
+    return exit_code
 
 
 def resolve_external_paths(settings: Any, project_directory: Path) -> Any:

@@ -17,10 +17,10 @@ from dvc_data.hashfile.meta import Meta
 
 from pipeline.json_io import format_json, read_json
 from pipeline.paths import DEMO_DIRECTORY
-from pipeline.project.scheduling.dvc_pipeline import DvcStage, collect_upstream_stages, open_repository
 
 from ..runner.durations import Duration, find_duration
 from ..runner.main import RECORDING_STAGES
+from ..scheduling.dvc_pipeline import DvcStage, collect_upstream_stages, open_repository
 from .overlay import HASH_NAME, HashOverlay, paths_overlap
 from .records import Record, build_current_records, describe_record_change
 

@@ -1,18 +1,18 @@
 import pytest
+from pydantic import TypeAdapter
 
 from pipeline.errors import InputError
-from pipeline.project.scheduling.options import ExecutionOptions, SlurmOptions
+from pipeline.project.execution_options import ExecutionOptions, SlurmOptions
 
 
 @pytest.fixture
 def parse_arguments(run_cli, monkeypatch):
     def run_without_pipeline(*arguments):
         calls = []
-        monkeypatch.setattr(
-            "pipeline.project.scheduling.scheduler.run_pipeline", lambda *call: calls.append(call)
-        )
+        monkeypatch.setattr("pipeline.cli.execution.exec_project_module", lambda *call: calls.append(call))
         run_cli("run", *arguments)
-        return calls[0]
+        ((_, (options, *targets)),) = calls
+        return targets, TypeAdapter(ExecutionOptions).validate_json(options)
 
     return run_without_pipeline
 

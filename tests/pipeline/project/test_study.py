@@ -5,7 +5,7 @@ import yaml
 
 from pipeline.errors import InputError
 from pipeline.json_io import write_json
-from pipeline.project.scheduling.options import ExecutionOptions
+from pipeline.project.execution_options import ExecutionOptions
 from pipeline.project.study import apply_overrides, read_study, run_study
 from pipeline.project.workspace import lock_workspace
 from tests.pipeline.evaluation.run_factory import DATASET, PATIENT_COLUMN, RunFactory

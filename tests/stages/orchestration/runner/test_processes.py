@@ -5,31 +5,17 @@ import re
 import shutil
 import signal
 import subprocess
-import time
 
 import psutil
 import pytest
 
+from stages.orchestration.runner.processes import is_running
+from tests.processes import wait_until
 from tests.projects import ENVIRONMENT
 
 STAGE = "finetune@baseline-demo-0"
 WEIGHTS_FILE = "artifacts/models/baseline-demo-0/model.safetensors"
 CURVES_DIRECTORY = "artifacts/curves/baseline-demo-0"
-TIMEOUT_SECONDS = 120
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + TIMEOUT_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline, f"{condition.__name__} is false after {TIMEOUT_SECONDS} s"
-        time.sleep(0.02)
-
-
-def is_running(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def get_checkpoint_step(project):

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import joblib
 
-from ...runtime import RuntimeConfig
+from pipeline.runtime import RuntimeConfig
+
 from .tasks import ProcessJob, Resources, Task
 
 

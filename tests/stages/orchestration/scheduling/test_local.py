@@ -2,9 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from pipeline.project.scheduling import local
-from pipeline.project.scheduling.tasks import Resources, Task
 from pipeline.runtime import RuntimeConfig
+from stages.orchestration.scheduling import local
+from stages.orchestration.scheduling.tasks import Resources, Task
 
 
 class StubJob:

@@ -6,11 +6,11 @@ import signal
 import pytest
 
 from pipeline.errors import InputError
-from pipeline.project.scheduling import slurm
-from pipeline.project.scheduling.options import ExecutionOptions, SlurmOptions
-from pipeline.project.scheduling.scheduler import run_pipeline
-from pipeline.project.scheduling.tasks import Outcome, Resources, Task
+from pipeline.project.execution_options import ExecutionOptions, SlurmOptions
 from pipeline.runtime import RuntimeConfig
+from stages.orchestration.scheduling import slurm
+from stages.orchestration.scheduling.scheduler import run_pipeline
+from stages.orchestration.scheduling.tasks import Outcome, Resources, Task
 from tests.projects import ROOT
 
 SCRIPTS = {

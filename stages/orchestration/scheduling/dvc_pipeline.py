@@ -11,11 +11,12 @@ from dvc.repo import Repo, lock_repo
 from dvc.repo.reproduce import collect_stages, get_active_graph, plan_repro
 from dvc.stage.cache import RunCacheNotFoundError
 
-from ...errors import InputError
-from ...json_io import read_json
-from ...paths import ARTIFACTS, DVC_FILE, LOG_DIRECTORY, PARAMS_FILE
-from ..prepare import remove_corrupt_rwlock
-from ..settings import read_params
+from pipeline.errors import InputError
+from pipeline.json_io import read_json
+from pipeline.paths import ARTIFACTS, DVC_FILE, LOG_DIRECTORY, PARAMS_FILE
+from pipeline.project.prepare import remove_corrupt_rwlock
+from pipeline.project.settings import read_params
+
 from .tasks import Resources, Task
 
 type DvcStage = Any

@@ -1,38 +1,24 @@
+import os
 import signal
 import subprocess
 import sys
-import time
 
 import psutil
 import pytest
 import yaml
 
 from pipeline.errors import InputError
-from pipeline.project.scheduling.options import ExecutionOptions
-from pipeline.project.scheduling.scheduler import run_pipeline
+from pipeline.project.execution_options import ExecutionOptions
+from stages.orchestration.runner.processes import is_running
+from stages.orchestration.scheduling.scheduler import run_pipeline
+from tests.processes import TIMEOUT_SECONDS, wait_until
 from tests.projects import ENVIRONMENT, ROOT, parse_executed_stages
-
-TIMEOUT_SECONDS = 120
 
 
 def create_barrier_command(name, other_name):
     """Return a command that succeeds only if the stage `other_name` runs at the same time."""
     wait_command = f"for _ in $(seq 1200); do test -e {other_name}.started || sleep 0.1; done"
     return f"touch {name}.started; {wait_command}; test -e {other_name}.started && cp input.txt {name}.txt"
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + TIMEOUT_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def is_running(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def list_locked_stages(project):
@@ -96,24 +82,34 @@ def test_unknown_resources_are_rejected(create_pipeline):
         run_pipeline([], ExecutionOptions(jobs=1))
 
 
+RUN_SOURCE = "from pipeline.cli.main import main; main()"
+STUDY_SOURCE = (
+    "from pathlib import Path; from pipeline.project import workspace as w; "
+    "w.reproduce_scores(Path(), 'study', w.ExecutionOptions(jobs=2))"
+)
+
+
 @pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM])
-def test_signal_waits_for_checkpoint_and_leaves_no_process(create_pipeline, signal_number):
+@pytest.mark.parametrize("source", [RUN_SOURCE, STUDY_SOURCE], ids=["run", "study"])
+def test_signal_waits_for_checkpoint_and_leaves_no_process(create_pipeline, source, signal_number):
     worker_command = "(trap '' TERM; : > started; exec sleep 600) &"  # as a DataLoader worker does
     project = create_pipeline(
         a=["touch a.txt"],
-        b=[f"trap 'sleep 0.3; touch checkpoint; exit 143' TERM; {worker_command} wait", "a"],
+        evaluate=[f"trap 'sleep 0.3; touch checkpoint; exit 143' TERM; {worker_command} wait", "a"],
     )
-    script = (
-        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "  # a shell may ignore it
-        "from pipeline.cli.main import main; main()"
-    )
-    environment = ENVIRONMENT | {"PYTHONPATH": str(ROOT)}
-    with subprocess.Popen([sys.executable, "-c", script, "run", "--jobs", "2"], env=environment) as process:
-        wait_until((project / "started").exists)
+    (project / "stages").symlink_to(ROOT / "stages")
+    # A shell may ignore SIGINT.
+    script = f"import signal; signal.signal(signal.SIGINT, signal.default_int_handler); {source}"
+    with subprocess.Popen(
+        [sys.executable, "-c", script, "run", "--jobs", "2"],
+        env=ENVIRONMENT | {"PYTHONPATH": str(ROOT)},
+        start_new_session=True,
+    ) as process:
+        wait_until(lambda: (project / "started").exists() or process.poll() is not None)
         descendants = psutil.Process(process.pid).children(recursive=True)
-        process.send_signal(signal_number)
+        os.killpg(process.pid, signal_number)  # as a terminal does
         assert process.wait(TIMEOUT_SECONDS) == 128 + signal_number
     assert (project / "checkpoint").exists()
-    assert len(descendants) == 2
+    assert len(descendants) >= 2
     wait_until(lambda: not any(map(is_running, descendants)))
     assert list_locked_stages(project) == {"a"}

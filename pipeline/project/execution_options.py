@@ -1,7 +1,10 @@
 """The options that `kgvqa run` and `kgvqa study` share."""
 
+import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+
+SCHEDULER_MODULE = "stages.orchestration.scheduling"
 
 
 @dataclass(frozen=True)
@@ -30,3 +33,7 @@ class ExecutionOptions:
 
     jobs: int | None = None
     slurm: SlurmOptions | None = None
+
+    def to_json(self) -> str:
+        """Return the first argument of SCHEDULER_MODULE."""
+        return json.dumps(asdict(self))

@@ -2,18 +2,20 @@
 
 import signal
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from ...errors import InputError
-from ...paths import PARAMS_FILE
-from ...runtime import RuntimeConfig
-from ..settings import read_params
+from pipeline.errors import InputError
+from pipeline.paths import PARAMS_FILE
+from pipeline.project.execution_options import ExecutionOptions
+from pipeline.project.settings import read_params
+from pipeline.project.signals import record_signals
+from pipeline.runtime import RuntimeConfig
+
 from .dvc_pipeline import (
     DvcStage,
     collect_upstream_stages,
@@ -27,7 +29,6 @@ from .dvc_pipeline import (
 )
 from .local import LocalExecutor
 from .logs import LogFollower, print_line
-from .options import ExecutionOptions
 from .tasks import Executor, Job, Outcome, Resources, Task
 
 POLL_SECONDS = 0.1
@@ -50,7 +51,7 @@ def run_pipeline(targets: Sequence[str], options: ExecutionOptions) -> None:
 
             executor = SlurmExecutor(options.jobs, options.slurm, runtime, Path(repository.root_dir))
         scheduler = Scheduler(collect_upstream_stages(repository, targets), local_executor, executor)
-        with _record_signals() as signal_numbers:
+        with record_signals() as signal_numbers:
             scheduler.run_stages(signal_numbers)
     if signal_numbers:
         print_line("Interrupted. `kgvqa run` or `dvc repro` continues from here.")
@@ -65,22 +66,6 @@ def _read_runtime() -> RuntimeConfig:
         return RuntimeConfig.model_validate(read_params(PARAMS_FILE).get("runtime") or {})
     except ValidationError:
         return RuntimeConfig()  # `check` reports the error before any stage needs a device
-
-
-@contextmanager
-def _record_signals() -> Iterator[list[int]]:
-    """Yield a list of the termination signals received. One that is ignored, as under nohup, stays so."""
-    signal_numbers: list[int] = []
-    previous_handlers = {
-        number: signal.signal(number, lambda number, frame: signal_numbers.append(number))
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-        if signal.getsignal(number) != signal.SIG_IGN
-    }
-    try:
-        yield signal_numbers
-    finally:
-        for number, handler in previous_handlers.items():
-            signal.signal(number, handler)
 
 
 @dataclass

@@ -2,7 +2,8 @@
 
 from collections import deque
 
-from ...escaping import escape_control_characters
+from pipeline.escaping import escape_control_characters
+
 from .tasks import Task
 
 TAIL_LINE_COUNT = 5

@@ -18,11 +18,12 @@ from typing import Any, NamedTuple
 import submitit
 from submitit.core.utils import FailedJobError
 
-from ...errors import InputError
-from ...paths import PARAMS_FILE, STATE_DIRECTORY
-from ...runtime import RuntimeConfig
+from pipeline.errors import InputError
+from pipeline.paths import PARAMS_FILE, STATE_DIRECTORY
+from pipeline.project.execution_options import SlurmOptions
+from pipeline.runtime import RuntimeConfig
+
 from .local import get_thread_environment
-from .options import SlurmOptions
 from .tasks import Outcome, ProcessJob, Resources, Task
 
 SLURM_DIRECTORY = STATE_DIRECTORY / "slurm"
