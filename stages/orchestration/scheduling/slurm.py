@@ -4,13 +4,12 @@ Jobs are submitted with `--no-requeue`, and the scheduler submits a preempted or
 works under every PreemptMode, and each attempt starts without the previous attempt's partial outputs.
 """
 
-import os
+import re
 import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,6 +23,7 @@ from pipeline.project.execution_options import SlurmOptions
 from pipeline.runtime import RuntimeConfig
 
 from .local import get_thread_environment
+from .slurm_environment import create_client_environment, get_cluster, isolate_sbatch
 from .tasks import Outcome, ProcessJob, Resources, Task
 
 SLURM_DIRECTORY = STATE_DIRECTORY / "slurm"
@@ -31,6 +31,7 @@ JOB_NAME_PREFIX = "kgvqa:"
 POLL_SECONDS = 10
 CHECKPOINT_SECONDS = 120  # Slurm sends SIGUSR2 this long before the time limit
 RESULT_TIMEOUT_SECONDS = 120  # a network file system may list a new file this late
+ENDED_JOB_PATTERN = re.compile("Invalid job id|already completing or completed")  # errors of scancel
 NODE_FAILURE_STATES = {"NODE_FAIL", "BOOT_FAIL"}
 FAILED_STATES = {"FAILED", "OUT_OF_MEMORY", "DEADLINE"}
 FINAL_STATES = {*NODE_FAILURE_STATES, *FAILED_STATES, "COMPLETED", "CANCELLED", "PREEMPTED", "TIMEOUT"}
@@ -79,27 +80,20 @@ def classify_outcome(task: Task, outcome: Outcome, state: str | None, signal_num
     )
 
 
-@contextmanager
-def _hide_parent_job() -> Iterator[None]:
-    """Unset the variables of an enclosing Slurm job, but keep the cluster's and the user's defaults."""
-    defaults = {key: value for key, value in os.environ.items() if key.startswith(("SLURM_CONF", "SBATCH_"))}
-    with submitit.helpers.clean_env():
-        os.environ.update(defaults)
-        yield
-
-
 class SlurmQueue:
     """The user's jobs, from `squeue`. submitit's own status needs `sacct`, which not every cluster has."""
 
-    def __init__(self) -> None:
+    def __init__(self, cluster: str | None) -> None:
+        self.cluster_options = [f"--clusters={cluster}"] if cluster else []
         self.entries: dict[str, QueueEntry] = {}
         self.updated_at = float("-inf")
 
     def update_entries(self) -> None:
         """Raise CalledProcessError, and keep the previous entries, if the controller does not respond."""
         self.updated_at = time.monotonic()
-        command = ["squeue", "--me", "--all", "--states=all", "--noheader", "--format=%i\t%T\t%j\t%Z"]
-        output = subprocess.run(command, capture_output=True, check=True, text=True, errors="replace").stdout
+        output = self._run_command(
+            "squeue", "--me", "--all", "--states=all", "--noheader", "--format=%i\t%T\t%j\t%Z"
+        )
         rows = (line.split("\t", 3) for line in output.splitlines())
         self.entries = {row[0]: QueueEntry(*row[1:]) for row in rows if len(row) == 4}
 
@@ -112,24 +106,50 @@ class SlurmQueue:
                 print(f"squeue failed, and will be retried: {error.stderr.strip()}", flush=True)
         return self.entries[job_id].state if job_id in self.entries else None
 
+    def cancel_job(self, job_id: str) -> bool:
+        """Return whether Slurm accepted the request, or has no such job."""
+        try:
+            self._run_command("scancel", job_id)
+        except subprocess.CalledProcessError as error:
+            if not ENDED_JOB_PATTERN.search(error.stderr):
+                print(f"scancel {job_id} failed: {error.stderr.strip()}", flush=True)
+                return False
+        return True
+
+    def _run_command(self, name: str, *arguments: str) -> str:
+        return subprocess.run(
+            [name, *self.cluster_options, *arguments],
+            env=create_client_environment(),
+            capture_output=True,
+            check=True,
+            text=True,
+            errors="replace",
+        ).stdout
+
 
 class SlurmJob:
     def __init__(self, task: Task, job: submitit.Job[tuple[Outcome, int | None]], queue: SlurmQueue) -> None:
         self.task, self.job, self.queue = task, job, queue
         self.description = f"Slurm job {job.job_id}"
         self.ended_at: float | None = None
-        self.is_finished = False
+        self.is_finished = self.is_cancelled = False
 
     def poll(self) -> Outcome | None:
         if self.is_finished:
             return Outcome(f"{self.description} was cancelled")
         state = self.queue.get_state(self.job.job_id)
         if state and state not in FINAL_STATES:
+            self.ended_at = None
             return None
         self.ended_at = self.ended_at or time.monotonic()
         has_result = self.job.paths.result_pickle.exists()
         expects_result = state in ("COMPLETED", None) and not has_result
         if expects_result and time.monotonic() - self.ended_at < RESULT_TIMEOUT_SECONDS:
+            return None
+        if state is None and not has_result and not self.is_cancelled:
+            # The job may still be running. Cancel it, and wait for another timeout, which exceeds KillWait.
+            self.terminate()
+            self.ended_at = None
             return None
         self.is_finished = True
         outcome, signal_number = Outcome(f"no result; see {self.job.paths.stdout}"), None
@@ -139,7 +159,7 @@ class SlurmJob:
         return replace(outcome, error=outcome.error and f"{self.description} {outcome.error}")
 
     def terminate(self) -> None:
-        self.job.cancel(check=False)
+        self.is_cancelled = self.queue.cancel_job(self.job.job_id)
 
     def kill(self) -> None:
         """Stop waiting for the job. Slurm kills it at most KillWait seconds after `scancel`."""
@@ -158,7 +178,7 @@ class SlurmExecutor:
         self, jobs: int | None, options: SlurmOptions, runtime: RuntimeConfig, project_directory: Path
     ) -> None:
         self.job_limit, self.options, self.runtime = jobs, options, runtime
-        self.queue = SlurmQueue()
+        self.queue = SlurmQueue(get_cluster(options.sbatch))
         self.jobs: list[SlurmJob] = []
         # Slurm may reuse a job id, which names submitit's result file.
         self.directory = project_directory / SLURM_DIRECTORY / time.strftime("%Y-%m-%d-%H%M%S")
@@ -186,7 +206,7 @@ class SlurmExecutor:
         ]:
             raise InputError(
                 "Jobs of an earlier run could still write to this project. Stop them, and then run this "
-                f"command again: scancel {' '.join(job_ids)}"
+                f"command again: scancel {' '.join([*self.queue.cluster_options, *job_ids])}"
             )
 
     def has_capacity(self, task: Task) -> bool:
@@ -194,21 +214,23 @@ class SlurmExecutor:
 
     def start_job(self, task: Task) -> SlurmJob:
         name = JOB_NAME_PREFIX + task.name
+        sbatch_options: dict[str, str | int] = {"cpus-per-task": self.options.cpus, "no-requeue": True}
+        if gpu_count := self._count_gpus(task):
+            sbatch_options["gpus-per-node"] = gpu_count
+        sbatch_options |= self.options.sbatch
         executor = submitit.SlurmExecutor(self.directory)
         executor.update_parameters(
             job_name=name,
             time=None,  # the partition's default, instead of submitit's 5 minutes
             wckey=None,
-            cpus_per_task=self.options.cpus,
-            gpus_per_node=self._count_gpus(task) or None,
             signal_delay_s=CHECKPOINT_SECONDS,
             stderr_to_stdout=True,
             srun_args=[f"--cpus-per-task={self.options.cpus}"],  # Slurm 22.05 does not inherit it
-            additional_parameters={**self.options.sbatch, "no-requeue": True},
+            additional_parameters=sbatch_options,
         )
         environment = get_thread_environment(task, self.options.cpus, self.runtime)
         try:
-            with _hide_parent_job():
+            with isolate_sbatch(sbatch_options):
                 job = executor.submit(run_task, task, environment)
         except FailedJobError as error:
             raise InputError(str(error).strip()) from error

@@ -11,6 +11,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Protocol
 
+import psutil
+
 
 class Resources(StrEnum):
     """The values of a stage's `meta.resources` in dvc.yaml."""
@@ -96,14 +98,21 @@ class ProcessJob:
     def poll(self) -> Outcome | None:
         if (exit_code := self.process.poll()) is None:
             return None
-        self.kill()  # DataLoader workers ignore SIGTERM, and may outlive a failed stage
+        self.kill()  # a failed stage may leave processes in its group
         return Outcome.from_exit_code(exit_code)
 
     def terminate(self) -> None:
         self._signal_group(signal.SIGTERM)
 
     def kill(self) -> None:
+        """Kill the process group, and the ranks, which torchrun starts in sessions of their own."""
+        descendants = []
+        if self.process.returncode is None:
+            descendants = psutil.Process(self.process.pid).children(recursive=True)
         self._signal_group(signal.SIGKILL)
+        for process in descendants:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
 
     def _signal_group(self, signal_number: int) -> None:
         with suppress(ProcessLookupError, PermissionError):  # macOS raises the latter for a zombie

@@ -11,7 +11,8 @@ from pipeline.errors import InputError
 from pipeline.project.execution_options import ExecutionOptions
 from stages.orchestration.runner.processes import is_running
 from stages.orchestration.scheduling.scheduler import run_pipeline
-from tests.processes import TIMEOUT_SECONDS, wait_until
+from stages.orchestration.scheduling.tasks import ProcessJob, Resources, Task
+from tests.processes import TIMEOUT_SECONDS, list_processes_in, wait_until
 from tests.projects import ENVIRONMENT, ROOT, parse_executed_stages
 
 
@@ -113,3 +114,13 @@ def test_signal_waits_for_checkpoint_and_leaves_no_process(create_pipeline, sour
     assert len(descendants) >= 2
     wait_until(lambda: not any(map(is_running, descendants)))
     assert list_locked_stages(project) == {"a"}
+
+
+def test_kill_ends_descendants_in_other_sessions(tmp_path):
+    source = "import os, time; os.setsid(); os.mkdir('started'); time.sleep(600)"  # as a rank does
+    task = Task("a", f'python -c "{source}" & wait', tmp_path, tmp_path, tmp_path / "log", Resources.TRAINING)
+    job = ProcessJob(task, {})
+    wait_until((tmp_path / "started").exists)
+    job.kill()
+    job.process.wait()
+    wait_until(lambda: not list_processes_in(tmp_path))
