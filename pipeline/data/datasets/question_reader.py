@@ -48,6 +48,8 @@ class QuestionSettings(SourceSettings, frozen=True):
 
     columns: QuestionColumns = QuestionColumns()
     answer_separator: str | None = Field(default=None, min_length=1)
+    # Whether a list of answers is alternatives, or one answer that consists of all its elements.
+    answer_lists: Literal["any", "all"] | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,6 +59,7 @@ class Question:
     Attributes:
         row: The source row, for error messages.
         alternative_answers: The valid answers other than `answer`.
+        answer_items: If `answer` is the text of an answer set, its items.
         choices: The options of a multiple-choice question. They include every valid answer.
         answer_type: None to infer it from the question and answer.
         edition: The release that the row belongs to. Ids are unique within an edition.
@@ -71,6 +74,7 @@ class Question:
     question: str
     answer: str
     alternative_answers: tuple[str, ...] = ()
+    answer_items: tuple[str, ...] | None = None
     choices: tuple[str, ...] = ()
     answer_type: AnswerType | None = None
     content_type: str = ""

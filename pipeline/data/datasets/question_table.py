@@ -3,21 +3,32 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ...errors import InputError
+from ..answer_sets import format_set_references, format_set_text
+from ..answers import normalize_answer
 from ..images.image_index import ImageReference
 from ..tables.table_io import Row, normalize_id, normalize_text
+from .answer_cells import AnswerCell, read_answer_cell, remove_answer_markup
 from .boxes import BoxAnnotation
-from .multiple_choice import infer_uses_labels, match_choice, read_choices, resolve_choice
+from .conversations import CONVERSATION_COLUMNS, read_turns
+from .multiple_choice import (
+    find_inline_choices,
+    format_choices,
+    infer_uses_labels,
+    match_choice,
+    read_table_choices,
+    refers_to_choice,
+    resolve_choice,
+)
 from .question_reader import ANSWER_TYPES, Question, QuestionColumns, QuestionReader, QuestionSettings
 from .user_table import SPLIT_NAMES, UserTable
 
-CONVERSATION_COLUMNS = ("conversations", "messages")
 PATIENT_COLUMNS = (
     *(
         "patient_id",
@@ -32,12 +43,12 @@ PATIENT_COLUMNS = (
     *("mrn", "medical_record_number", "subject_id", "participant_id", "person_id", "pid"),
 )
 COLUMN_ALIASES = {
-    "question": CONVERSATION_COLUMNS,
-    "answer": ("answers", "gt_answer", *CONVERSATION_COLUMNS),
+    "image": CONVERSATION_COLUMNS,
+    "question": (*CONVERSATION_COLUMNS, "problem"),
+    "answer": ("answers", "gt_answer", "solution", *CONVERSATION_COLUMNS),
     "choices": ("options",),
     "patient": PATIENT_COLUMNS,
 }
-ROLES = {"human": "user", "user": "user", "gpt": "assistant", "assistant": "assistant", "system": "system"}
 IMAGE_TOKEN_PATTERN = re.compile(r"<image(?:[ _]?\d+)?>")
 
 
@@ -51,9 +62,26 @@ class UnlabeledQuestion(NamedTuple):
     row: Row
 
 
+@dataclass
+class _Turn:
+    """A question whose answers are not yet resolved.
+
+    Attributes:
+        prompt: The question's text, with its line breaks.
+        reply: The assistant's message, if the row is a conversation.
+        choices: The choices by label.
+    """
+
+    question: Question
+    prompt: str
+    reply: str | None
+    answer_cell: AnswerCell = field(default_factory=lambda: AnswerCell([]))
+    choices: dict[str, str] = field(default_factory=dict)
+
+
 class QuestionTableReader(QuestionReader):
     format = "table"
-    optional_settings = ("images", "columns", "public", "answer_separator")
+    optional_settings = ("images", "columns", "public", "answer_separator", "answer_lists")
 
     def __init__(self, source: QuestionSettings) -> None:
         super().__init__(source)
@@ -69,9 +97,11 @@ class QuestionTableReader(QuestionReader):
         return self.table.list_files()
 
     def iter_records(self) -> Iterator[Question]:
-        questions = [_add_labels(self.table, *turn) for turn in _iter_turns(self.table)]
-        questions = assign_question_ids(_unify_content_type_case(questions))
-        return _resolve_answers(questions, self.source.answer_separator)
+        turns = list(_iter_turns(self.table))
+        for turn in turns:
+            _add_labels(self.table, turn)
+        _add_choices_and_ids(self.table, turns)
+        return _resolve_answers(turns, self.source)
 
     def iter_boxes(self, questions: Sequence[Question]) -> Iterator[BoxAnnotation]:
         for question in questions:
@@ -99,14 +129,14 @@ def read_unlabeled_questions(
         columns.get_overrides() if columns else {},
         missing_column_hint="Add or rename the column.",
     )
-    questions = []
-    for question, reply in _iter_turns(table):
-        with suppress(InputError):  # Labels only order duplicate rows, so invalid ones are not an error here.
-            question = _add_labels(table, question, reply)
-        questions.append(question)
+    turns = list(_iter_turns(table))
+    for turn in turns:
+        with suppress(InputError):  # Labels are optional, so invalid ones are not an error here.
+            _add_labels(table, turn)
+    _add_choices_and_ids(table, turns)
     return [
         UnlabeledQuestion(question.id, question.image, question.question, question.choices, question.row)
-        for question in assign_question_ids(_unify_content_type_case(questions))
+        for question in (turn.question for turn in turns)
     ]
 
 
@@ -144,53 +174,35 @@ def _get_sort_key(question: Question) -> str:
     )
 
 
-def _iter_turns(table: UserTable) -> Iterator[tuple[Question, str | None]]:
-    """Yield each question without labels, and the assistant's reply if the row is a conversation."""
+def _iter_turns(table: UserTable) -> Iterator[_Turn]:
+    """Yield each question without its labels and choices."""
     for row in table.iter_rows():
-        image, choices = table.get_required_image(row), tuple(read_choices(row).values())
-        row_id = normalize_id(row.get_text("id"))
         is_conversation = row.get_column_name("question") in CONVERSATION_COLUMNS
         if is_conversation or isinstance(row.get_value("question"), list):
-            turns = _parse_conversation(row)
+            messages = read_turns(row)
         else:
-            turns = [(row.get_text("question"), None)]
-        for turn_number, (prompt, reply) in enumerate(turns, 1):
-            if not (text := normalize_text(IMAGE_TOKEN_PATTERN.sub(" ", prompt))):
+            messages = [(row.get_text("question"), None)]
+        image, row_id = table.get_required_image(row), normalize_id(row.get_text("id"))
+        for turn_number, (prompt, reply) in enumerate(messages, 1):
+            prompt = IMAGE_TOKEN_PATTERN.sub(" ", prompt)
+            if not (text := normalize_text(prompt)):
                 raise row.create_empty_cell_error("question")
-            question_id = f"{row_id}-{turn_number}" if row_id and len(turns) > 1 else row_id
-            yield (
-                Question(row=row, id=question_id, image=image, question=text, answer="", choices=choices),
-                reply,
+            question_id = f"{row_id}-{turn_number}" if row_id and len(messages) > 1 else row_id
+            yield _Turn(
+                Question(row=row, id=question_id, image=image, question=text, answer=""), prompt, reply
             )
 
 
-def _parse_conversation(row: Row) -> list[tuple[str, str | None]]:
-    """Return each user message with the assistant's reply, from LLaVA's or OpenAI's message layout."""
-    turns: list[tuple[str, str | None]] = []
-    for message in row.get_collection("question"):
-        fields = message if isinstance(message, dict) else {}
-        role = ROLES.get(str(fields.get("from", fields.get("role"))).lower())
-        text = row.convert_to_text(fields.get("value", fields.get("content")), "question")
-        if role == "user":
-            turns.append((text, None))
-        elif role == "assistant" and turns and turns[-1][1] is None:
-            turns[-1] = (turns[-1][0], text)
-        elif role != "system":
-            raise row.create_error(
-                f'"{row.get_column_name("question")}" is not a conversation. Use alternating messages: '
-                '[{"from": "human", "value": ...}, {"from": "gpt", "value": ...}].'
-            )
-    if not turns:
-        raise row.create_empty_cell_error("question")
-    return turns
-
-
-def _add_labels(table: UserTable, question: Question, reply: str | None) -> Question:
-    row = question.row
+def _add_labels(table: UserTable, turn: _Turn) -> None:
+    question, row = turn.question, turn.question.row
     if row.has_column("id") and not question.id:
         raise row.create_empty_cell_error("id")
-    answer, *alternative_answers = [reply] if reply else _read_answers(row) or [""]
-    return replace(
+    if turn.reply:
+        turn.answer_cell = AnswerCell([remove_answer_markup(row, turn.reply)])
+    elif row.get_column_name("answer") not in (*CONVERSATION_COLUMNS, row.get_column_name("question")):
+        turn.answer_cell = read_answer_cell(row)
+    answer, *alternative_answers = turn.answer_cell.texts or [""]
+    turn.question = replace(
         question,
         answer=answer,
         alternative_answers=tuple(alternative_answers),
@@ -203,18 +215,31 @@ def _add_labels(table: UserTable, question: Question, reply: str | None) -> Ques
     )
 
 
-def _read_answers(row: Row) -> list[str]:
-    column_name, value = row.get_column_name("answer"), row.get_value("answer")
-    if column_name in (*CONVERSATION_COLUMNS, row.get_column_name("question")):
-        return []
-    if column_name == "answers" and isinstance(value, str) and value.startswith("["):
-        value = row.get_collection("answer")
-    elements: list[Any] = value if isinstance(value, list) else [value]
-    # VQAv2 stores each answer as {"answer": ..., "answer_confidence": ...}.
-    elements = [
-        element.get("answer", element) if isinstance(element, dict) else element for element in elements
-    ]
-    return [text for element in elements if (text := row.convert_to_text(element, "answer"))]
+def _add_choices_and_ids(table: UserTable, turns: Sequence[_Turn]) -> None:
+    """Set the choices and the id of each turn. An id is derived from the question as the table has it."""
+    questions = _unify_content_type_case([turn.question for turn in turns])
+    choice_maps = read_table_choices(
+        [question.row for question in questions],
+        [question.answer for question in questions],
+        is_explicit="choices" in table.overrides,
+    )
+    questions = assign_question_ids(
+        [
+            replace(q, choices=tuple(choices.values()))
+            for q, choices in zip(questions, choice_maps, strict=True)
+        ]
+    )
+    for turn, question, choices in zip(turns, questions, choice_maps, strict=True):
+        inline_choices = None if choices else find_inline_choices(question.row, turn.prompt)
+        # A question may also label the panels of a figure. Its answer is then unrelated to the labels.
+        if (
+            inline_choices
+            and inline_choices.question
+            and (not question.answer or refers_to_choice(question.answer, inline_choices.choices))
+        ):
+            text, choices = inline_choices
+            question = replace(question, question=text, choices=tuple(choices.values()))
+        turn.question, turn.choices = question, choices
 
 
 def _unify_content_type_case(questions: list[Question]) -> list[Question]:
@@ -227,27 +252,49 @@ def _unify_content_type_case(questions: list[Question]) -> list[Question]:
     ]
 
 
-def _resolve_answers(questions: list[Question], separator: str | None) -> Iterator[Question]:
-    """Split answers at `separator`, replace choice labels with their text, and remove duplicates."""
-    answer_lists = [_split_answers(question, separator) for question in questions]
-    choice_maps = [read_choices(question.row) if question.choices else {} for question in questions]
+def _resolve_answers(turns: Sequence[_Turn], settings: QuestionSettings) -> Iterator[Question]:
+    """Split answers at `answer_separator`, resolve choice labels, and apply `answer_lists`."""
+    separator = settings.answer_separator
+    answer_lists = [turn.answer_cell.split_texts(separator) for turn in turns]
     uses_labels = infer_uses_labels(
         [
-            match_choice(answer, choices)
-            for answers, choices in zip(answer_lists, choice_maps, strict=True)
-            if choices
+            match_choice(answer, turn.choices)
+            for turn, answers in zip(turns, answer_lists, strict=True)
+            if turn.choices
             for answer in answers
         ]
     )
-    for question, answers, choices in zip(questions, answer_lists, choice_maps, strict=True):
-        if choices:
-            answers = [resolve_choice(question.row, answer, choices, uses_labels) for answer in answers]
-        answer, *alternative_answers = dict.fromkeys(answers or [""])
-        yield replace(question, answer=answer, alternative_answers=tuple(alternative_answers))
+    for turn, answers in zip(turns, answer_lists, strict=True):
+        question, row = turn.question, turn.question.row
+        if turn.answer_cell.is_ambiguous and not settings.answer_lists:
+            raise row.create_error(
+                f'"{row.get_column_name("answer")}" is a list. Set the dataset\'s `answer_lists` to `any` if '
+                "each element is a valid answer, or to `all` if the answer consists of all of them."
+            )
+        if turn.choices:
+            answers = [resolve_choice(row, answer, turn.choices, uses_labels) for answer in answers]
+        if settings.answer_lists == "all" and (turn.answer_cell.is_list or (separator and answers)):
+            yield _add_answer_set(question, answers, turn.choices)
+        else:
+            answer, *alternative_answers = dict.fromkeys(answers or [""])
+            yield replace(question, answer=answer, alternative_answers=tuple(alternative_answers))
 
 
-def _split_answers(question: Question, separator: str | None) -> list[str]:
-    answers = [question.answer, *question.alternative_answers]
-    if separator:
-        answers = [answer_part.strip() for answer in answers for answer_part in answer.split(separator)]
-    return [answer for answer in answers if answer]
+def _add_answer_set(question: Question, items: Sequence[str], choices: Mapping[str, str]) -> Question:
+    """Return `question` with the set of `items` as its answer.
+
+    A model selects exactly one of a question's `choices`, so here they become part of the question's text.
+    """
+    question = replace(
+        question, answer=format_set_text(items), answer_items=tuple(items), alternative_answers=(), choices=()
+    )
+    if not choices:
+        return question
+    labels = [label.upper() for label, text in choices.items() if text in items]
+    has_distinct_labels = choices.keys().isdisjoint(map(normalize_answer, choices.values()))
+    return replace(
+        question,
+        question=f"{question.question} {format_choices(choices)}",
+        alternative_answers=tuple(format_set_references(labels)) if labels and has_distinct_labels else (),
+        answer_type=question.answer_type or "closed",
+    )

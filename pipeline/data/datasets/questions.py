@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import field_validator, model_validator
 
 from ...errors import InputError
+from ..answer_sets import format_set_references
 from ..images.image_index import build_image_index
 from ..tables.table_io import normalize_id, normalize_text
 
@@ -136,12 +137,14 @@ def _validate_unique_ids(questions: Iterable[Question]) -> None:
 
 def _serialize_question(question: Question) -> dict[str, Any]:
     inferred_type = "closed" if question.choices else infer_answer_type(question.question, question.answer)
+    items = question.answer_items
+    references = [question.answer] if items is None else format_set_references(items)
     return {
         "id": normalize_id(question.id),
         "image": question.image.key,
         "question": normalize_text(question.question),
         "answer": question.answer,
-        "answers": [question.answer, *question.alternative_answers] if question.answer else [],
+        "answers": [*references, *question.alternative_answers] if question.answer else [],
         "choices": list(question.choices),
         "answer_type": question.answer_type or inferred_type,
         "answer_type_inferred": question.answer_type is None,

@@ -9,8 +9,10 @@ from pathlib import Path, PurePath
 from typing import Literal
 
 from ...errors import InputError
+from ...json_io import read_json
 from ..images.image_index import ImageReference, create_embedded_reference, create_file_reference
-from ..tables.table_io import TABLE_READERS, Row, normalize_id, read_rows
+from ..tables.table_io import TABLE_READERS, Row, abbreviate_text, normalize_id, read_rows
+from .image_cells import read_image_cell, resolve_row_references
 
 MAX_EMBEDDED_BYTES = 2 * 2**30
 IMAGE_COLUMN_ALIASES = (
@@ -19,6 +21,7 @@ IMAGE_COLUMN_ALIASES = (
 )
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".dcm", ".dicom")
 HUB_INFO_FILE_NAMES = ("dataset_infos.json", "dataset_info.json", "dataset_dict.json")
+SAVED_STATE_FILE = "state.json"  # written by `save_to_disk` of Hugging Face Datasets
 
 SplitName = Literal["train", "validation", "test"]
 
@@ -72,9 +75,7 @@ class UserTable:
         files = sorted(self.path.glob("data/*.parquet")) or _list_tables(self.path)
         if not files:  # One directory per split, as in Hugging Face's ImageFolder: train/metadata.csv.
             directories = sorted([*self.path.glob("*/"), *self.path.glob("data/*/")])
-            files = [
-                file for path in directories if parse_split_name(path.name) for file in _list_tables(path)
-            ]
+            files = [file for path in directories if _is_split_directory(path) for file in _list_tables(path)]
         suffixes = sorted({file.suffix.lower() for file in files})
         if len(suffixes) != 1:
             contents = f"tables in several formats ({', '.join(suffixes)})" if suffixes else "no table"
@@ -97,7 +98,7 @@ class UserTable:
 
     def get_image(self, row: Row) -> ImageReference | None:
         """Return the image of `row`, or None if its image cell is empty."""
-        cell = self._get_image_cell(row)
+        cell = read_image_cell(row)
         if not cell:
             return None
         if isinstance(cell, bytes):
@@ -125,16 +126,17 @@ class UserTable:
         image_paths = set()
         for file in self.list_table_files():
             for row in self._read_file(file):
-                cell = self._get_image_cell(row)
-                if isinstance(cell, bytes):
+                cell = read_image_cell(row)
+                if isinstance(cell, bytes) and file.suffix.lower() in (".parquet", ".arrow"):
                     break  # The file embeds its images, so it references no image files.
-                if cell and (image_path := self._get_image_file(row, cell).path):
+                if cell and isinstance(cell, str) and (image_path := self._get_image_file(row, cell).path):
                     image_paths.add(image_path)
         existing_paths = sorted(filter(Path.is_file, image_paths), key=lambda path: str(path).split("/"))
         if image_paths and not existing_paths:
             raise InputError(
                 f"{self.path}: none of its {len(image_paths):,} images was found, such as "
-                f"{min(image_paths)}. Set `images` to the base directory of the image paths."
+                f"{abbreviate_text(str(min(image_paths)))}. "
+                "Set `images` to the base directory of the image paths."
             )
         return [*self.list_table_files(), *existing_paths]
 
@@ -145,25 +147,18 @@ class UserTable:
     def _read_file(self, file: Path) -> Iterator[Row]:
         # If images are optional, a column such as `file_name` may hold values that are not image paths.
         has_images = "image" in self.required_columns or file.stem == "metadata"
-        return read_rows(
+        image_aliases = (*IMAGE_COLUMN_ALIASES, *self.aliases.get("image", ())) if has_images else ()
+        rows = read_rows(
             file,
             self.required_columns,
-            aliases={"image": IMAGE_COLUMN_ALIASES if has_images else (), **self.aliases},
+            aliases={**self.aliases, "image": image_aliases},
             overrides=self.overrides,
             missing_column_hint=self.missing_column_hint,
         )
+        return resolve_row_references(rows, file == self.path) if file.suffix.lower() == ".tsv" else rows
 
     def _is_in_split_directory(self, file: Path) -> bool:
         return file != self.path and file.parent != self.path and bool(parse_split_name(file.parent.name))
-
-    def _get_image_cell(self, row: Row) -> str | bytes:
-        cell = row.get_value("image")
-        if isinstance(cell, list) and len(cell) == 1:
-            cell = cell[0]
-        if isinstance(cell, dict):  # The `Image` feature of Hugging Face Datasets.
-            cell = cell.get("bytes") or cell.get("path")
-            return cell if isinstance(cell, str | bytes) else ""
-        return cell if isinstance(cell, bytes) else row.convert_to_text(cell, "image")
 
     def _get_image_file(self, row: Row, name: str) -> ImageReference:
         if not (image := self._image_files.get((row.file, name))):
@@ -199,7 +194,29 @@ class UserTable:
         return self._embedded_images.setdefault(image.key, image)
 
 
+def _is_split_directory(directory: Path) -> bool:
+    return bool(parse_split_name(directory.name)) or _is_saved_dataset(directory)
+
+
+def _is_saved_dataset(directory: Path) -> bool:
+    return (directory / SAVED_STATE_FILE).is_file() and (directory / "dataset_info.json").is_file()
+
+
+def _list_saved_shards(directory: Path) -> list[Path]:
+    """Return the shards of a saved dataset. Its directory may also contain the cache files of `map`."""
+    state_file = directory / SAVED_STATE_FILE
+    try:
+        shards = [directory / Path(entry["filename"]).name for entry in read_json(state_file)["_data_files"]]
+    except OSError, ValueError, KeyError, TypeError:
+        raise InputError(f"{state_file}: has no list of shards. Run `save_to_disk` again.") from None
+    if missing_shard := next((shard for shard in shards if not shard.is_file()), None):
+        raise InputError(f"{missing_shard}: no such file. Copy the dataset again.")
+    return shards
+
+
 def _list_tables(directory: Path) -> list[Path]:
+    if _is_saved_dataset(directory):
+        return _list_saved_shards(directory)
     return sorted(
         file
         for file in directory.iterdir()

@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from ...errors import InputError
+from ..tables.table_io import abbreviate_text
 from .config import SplitFilesConfig
 
 COLUMN_DESCRIPTIONS = {"id": "question id", "image": "image name"}
@@ -22,7 +23,9 @@ def read_partitions(config: SplitFilesConfig, rows: pl.DataFrame) -> pl.Series:
                 raise InputError(f"{location}: {_describe_unknown_key(key, config.by, rows)}")
             if partitions.setdefault(key, partition) != partition:
                 other_path = config.files[partitions[key]]
-                raise InputError(f'{location}: "{key}" is also in {other_path}. Keep it in one list.')
+                raise InputError(
+                    f'{location}: "{abbreviate_text(key)}" is also in {other_path}. Keep it in one list.'
+                )
     return pl.Series([partitions.get(key) for key in rows[config.by]], dtype=pl.String)
 
 
@@ -42,7 +45,8 @@ def _read_keys(path: Path, description: str) -> Iterator[tuple[int, str]]:
 
 def _describe_unknown_key(key: str, column: str, rows: pl.DataFrame) -> str:
     other_column = "image" if column == "id" else "id"
-    message = f'the dataset has no {COLUMN_DESCRIPTIONS[column]} "{key[:80]}".'
+    message = f'the dataset has no {COLUMN_DESCRIPTIONS[column]} "{abbreviate_text(key)}".'
     if key in rows[other_column]:
         return f"{message} To list {COLUMN_DESCRIPTIONS[other_column]}s, set lists.by to {other_column}."
-    return f'{message} Write one per line, such as "{rows[column].min()!s}", with no header or quotes.'
+    example = abbreviate_text(str(rows[column].min()))
+    return f'{message} Write one per line, such as "{example}", with no header or quotes.'

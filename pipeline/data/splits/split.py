@@ -7,6 +7,7 @@ import polars as pl
 
 from ...errors import InputError
 from ..answers import normalize_answer
+from ..tables.table_io import abbreviate_text
 from .config import SplitConfig
 from .files import read_partitions
 from .folds import concat_folds
@@ -142,7 +143,9 @@ def _exclude_invalid_rows(rows: pl.DataFrame, images: pl.DataFrame) -> tuple[pl.
 
 def _format_examples(invalid_rows: pl.DataFrame) -> str:
     examples = invalid_rows.select("id", "image", "reason").head(MAX_ERROR_EXAMPLES).rows()
-    text = "; ".join(f"question {row_id} on {image} ({reason})" for row_id, image, reason in examples)
+    text = "; ".join(
+        abbreviate_text(f"question {row_id} on {image} ({reason})") for row_id, image, reason in examples
+    )
     omitted_count = invalid_rows.height - len(examples)
     return f"{text}; and {omitted_count} more" if omitted_count else text
 

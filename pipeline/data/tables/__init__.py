@@ -1,1 +1,1 @@
-"""Read rows from CSV, TSV, JSON, JSON Lines and Parquet files."""
+"""Read rows from CSV, TSV, JSON, JSON Lines, Parquet and Arrow files."""

@@ -14,9 +14,13 @@ DELIMITERS = ",;\t|"
 # These delimiters are rare in text, so files that use them are often written without quoting.
 UNQUOTED_DELIMITERS = "\t|"
 MAX_HEADER_LINE = 50
+MAX_NAME_LENGTH = 1024
+MAX_CELL_LENGTH = 256_000_000
 QUOTED_CELL_PATTERN = re.compile(r'\s*"(?:[^"]|"")*"\s*')
 
 logger = logging.getLogger(__name__)
+# The default limit is smaller than an image in base64, and the module has no limit for a single reader.
+csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_LENGTH))
 
 
 class Header(NamedTuple):
@@ -85,7 +89,7 @@ def _sample_records(lines: Sequence[str], delimiter: str) -> Iterator[tuple[int,
     reader = csv.reader(lines[:MAX_HEADER_LINE], delimiter=delimiter, skipinitialspace=True)
     with suppress(csv.Error):  # With the wrong delimiter, a cell can exceed csv.field_size_limit().
         for cells in reader:
-            yield reader.line_num, [cell.strip() for cell in cells]
+            yield reader.line_num, [cell.strip()[:MAX_NAME_LENGTH] for cell in cells]
 
 
 def _split_line(line: str, delimiter: str) -> list[str]:

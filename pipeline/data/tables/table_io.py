@@ -1,4 +1,4 @@
-"""Read rows from CSV, TSV, JSON, JSON Lines and Parquet files."""
+"""Read rows from CSV, TSV, JSON, JSON Lines, Parquet and Arrow files."""
 
 import ast
 import json
@@ -10,13 +10,22 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import lru_cache
 from pathlib import Path
-from textwrap import shorten
 from typing import Any, TextIO
 
 from ...errors import InputError
+from .arrow_parsing import open_records
 from .csv_parsing import create_positional_header, find_header, iter_records
 
+MAX_VALUE_LENGTH = 300
+MAX_MESSAGE_LENGTH = 500
 FLOAT_PATTERN = re.compile(r"-?[0-9]{1,40}\.[0-9]+(?:[eE]\+[0-9]{1,2})?")
+
+
+def abbreviate_text(text: str, max_length: int = MAX_VALUE_LENGTH) -> str:
+    """Return `text` for a message, without its middle if it is longer than `max_length`."""
+    if len(text) <= max_length:
+        return text
+    return f"{text[: max_length // 3]}[...]{text[-2 * max_length // 3 :]}"
 
 
 @lru_cache(maxsize=1024)
@@ -57,8 +66,11 @@ class Row:
         return f"{self.file}: {self.location}"
 
     def create_error(self, message: str) -> InputError:
-        """Return an InputError whose message is prefixed with the file and location."""
-        return InputError(f"{self}: {message}")
+        """Return an InputError whose message is prefixed with the file and location.
+
+        A long `message` is abbreviated, since it quotes a cell of any length.
+        """
+        return InputError(f"{self}: {abbreviate_text(message, MAX_MESSAGE_LENGTH)}")
 
     def get_column_name(self, column: str) -> str:
         return self.column_names.get(column, column)
@@ -149,12 +161,14 @@ class _ColumnResolver:
         if missing_columns := self.find_missing_columns(names):
             raise InputError(
                 f"{location}: no column named {', '.join(map(json.dumps, missing_columns))}; "
-                f"found {shorten(', '.join(names), 300) or 'none'}. {self.hint}"
+                f"found {abbreviate_text(', '.join(names)) or 'none'}. {self.hint}"
             )
         keys = [normalize_column_name(name) for name in names]
         if len(set(keys)) < len(keys):
             duplicate_name = next(name for name in names if keys.count(normalize_column_name(name)) > 1)
-            raise InputError(f'{location}: two columns are named "{duplicate_name}". Rename one.')
+            raise InputError(
+                f'{location}: two columns are named "{abbreviate_text(duplicate_name)}". Rename one.'
+            )
         return self._cache.setdefault(cache_key, self._match_names(names))
 
     def _match_names(self, names: Sequence[str]) -> dict[str, str]:
@@ -276,24 +290,12 @@ def _read_json_lines(path: Path, resolver: _ColumnResolver) -> Iterator[Row]:
                 yield _create_json_row(path, f"line {line_number}", record, resolver)
 
 
-def _read_parquet(path: Path, resolver: _ColumnResolver) -> Iterator[Row]:
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        with pyarrow.parquet.ParquetFile(path) as file:
-            names = file.schema_arrow.names
-            column_names = resolver.resolve(str(path), names)
-            keys = [normalize_column_name(name) for name in names]
-            records = (record for batch in file.iter_batches(256) for record in batch.to_pylist())
-            for row_number, record in enumerate(records, 1):
-                yield Row(
-                    path, f"row {row_number}", dict(zip(keys, record.values(), strict=True)), column_names
-                )
-    except (pyarrow.ArrowException, OSError) as error:
-        raise InputError(
-            f"{path}: not a readable Parquet file ({error}). Copy or download it again."
-        ) from None
+def _read_columnar(path: Path, resolver: _ColumnResolver) -> Iterator[Row]:
+    with open_records(path) as (names, records):
+        column_names = resolver.resolve(str(path), names)
+        keys = [normalize_column_name(name) for name in names]
+        for row_number, record in enumerate(records, 1):
+            yield Row(path, f"row {row_number}", dict(zip(keys, record, strict=True)), column_names)
 
 
 TABLE_READERS: dict[str, Callable[[Path, _ColumnResolver], Iterator[Row]]] = {
@@ -303,5 +305,6 @@ TABLE_READERS: dict[str, Callable[[Path, _ColumnResolver], Iterator[Row]]] = {
     ".json": _read_json,
     ".jsonl": _read_json_lines,
     ".ndjson": _read_json_lines,
-    ".parquet": _read_parquet,
+    ".parquet": _read_columnar,
+    ".arrow": _read_columnar,
 }

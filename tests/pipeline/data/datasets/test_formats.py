@@ -79,7 +79,8 @@ def test_only_image_path_depends_on_directory(
 
 
 def test_new_format_needs_one_module_and_one_line(tmp_path, write_file, pytestconfig):
-    shutil.copytree(pytestconfig.rootpath / "pipeline", tmp_path / "pipeline")
+    for package in ("pipeline", "kg"):
+        shutil.copytree(pytestconfig.rootpath / package, tmp_path / package)
     write_file("pipeline/data/datasets/example.py", NEW_FORMAT_MODULE)
     registry_file = tmp_path / "pipeline/data/datasets/questions.py"
     registry_file.write_text(registry_file.read_text().replace("from . import ", "from . import example, "))

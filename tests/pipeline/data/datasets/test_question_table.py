@@ -296,12 +296,13 @@ def test_invalid_column_positions_raise(columns, message):
 @pytest.mark.parametrize(
     ("fields", "expected"),
     [
-        ({"answer": ["CT", "CT scan", "CT"]}, ["CT", "CT scan"]),
+        ({"answers": ["CT", "CT scan", "CT"]}, ["CT", "CT scan"]),
         ({"answers": [{"answer": "CT"}, {"answer": 2}]}, ["CT", "2"]),
         ({"answers": "['CT', 'CT scan']"}, ["CT", "CT scan"]),
         ({"answer": "CT", "answers": ["CT", "MRI"]}, ["CT"]),
         ({"answer": "[1, 2]#3"}, ["[1, 2]#3"]),
-        ({"answer": []}, []),
+        ({"answers": []}, []),
+        ({"answer": ["CT"]}, ["CT"]),
     ],
 )
 def test_valid_answers(write_file, fields, expected):
