@@ -10,11 +10,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .graph import KnowledgeGraph, load_graph
     from .linking.api import Link, link_entities
+    from .query.knowledge import Knowledge, load_knowledge
 
-__all__ = ["KnowledgeGraph", "Link", "link_entities", "load_graph"]
+__all__ = ["Knowledge", "KnowledgeGraph", "Link", "link_entities", "load_graph", "load_knowledge"]
 _MODULE_BY_NAME = {
     "KnowledgeGraph": ".graph",
     "load_graph": ".graph",
+    "Knowledge": ".query.knowledge",
+    "load_knowledge": ".query.knowledge",
     "Link": ".linking.api",
     "link_entities": ".linking.api",
 }

@@ -2,6 +2,7 @@
 
 >>> kgvqa.load("artifacts/models/kg_cmi-slake-0").ask("scan.png", "Which organ is abnormal?")
 >>> kgvqa.load("artifacts/stage_one").caption("scan.png")
+>>> kgvqa.load_knowledge("triples.csv").ask("How is gout treated?")
 >>> kgvqa.kg.link_entities("No pneumothorax.", "ontologies/")
 """
 
@@ -9,9 +10,11 @@
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from kg.query.knowledge import Knowledge
+
     from .captioning import CaptionPipeline
     from .inference import VQAPipeline
 
@@ -28,10 +31,22 @@ def load(directory: str | Path, triples: str | Path | None = None) -> "VQAPipeli
     return import_module(".inference", __name__).VQAPipeline(Path(directory), triples=triples)
 
 
+def load_knowledge(triples: str | Path, **options: Any) -> "Knowledge":  # noqa: UP037
+    """Open a file or a directory of triples, whose `ask` method answers questions and cites them.
+
+    `options` are `columns`, `relations`, `terminology`, `encoder` and `max_facts`: see `kg.load_knowledge`.
+    """
+    return _import_kg().load_knowledge(triples, **options)
+
+
+def _import_kg() -> ModuleType:
+    # In a project, `kg` is a sibling of `pipeline`. Once installed, it is a subpackage.
+    return import_module("kg" if __name__ == "pipeline" else ".kg", __name__)
+
+
 if not TYPE_CHECKING:  # mypy would accept every attribute of this package
 
     def __getattr__(name: str) -> ModuleType:
         if name != "kg":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        # In a project, `kg` is a sibling of `pipeline`. Once installed, it is a subpackage.
-        return import_module("kg" if __name__ == "pipeline" else ".kg", __name__)
+        return _import_kg()

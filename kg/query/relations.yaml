@@ -3,6 +3,7 @@
 # The example questions are model-written.
 
 treatment:
+  opposites: [contraindication]
   head_type: disease
   tail_type: drug
   nouns: [treatment, therapy, cure, remedy, management, pharmacotherapy, treatment option, therapeutic option]
@@ -130,7 +131,9 @@ contraindication:
   nouns: [contraindication, contra-indication]
   verbs: [contraindicate]
   phrases: [contraindicated in, contraindicated for, contraindicated with, contra-indicated in, unsafe in, avoided in]
-  spellings: [contraindicated, contraindicated drug, avoid in, avoid]
+  spellings: [contraindicated, contraindicated drug, contraindicated medication, avoid in, avoid]
+  cues: [contraindicated, contraindication, contra, avoid, not, never, unsafe, dangerous, harmful, risky, bad,
+    inappropriate, unsuitable, inadvisable, prohibited, forbidden, limits, rule, preclude, withheld, away, steer]
   questions: |
     Who should not take HEAD
     Who cannot use HEAD
@@ -184,6 +187,7 @@ contraindication:
     Is HEAD dangerous for people with TAIL
 
 safety:
+  opposites: [contraindication]
   nouns: [safety]
   phrases: [safe in, safe for, safe during]
   questions: |
@@ -235,7 +239,7 @@ prevention:
     Does TAIL reduce the risk of HEAD
 
 cause:
-  inverse_fallbacks: [side effect, complication, symptom]
+  inverse_fallbacks: [side effect, complication, symptom, imaging finding]
   nouns: [cause, etiology, aetiology, causative agent, causative organism, pathogen]
   inverse_nouns: [consequence, result]
   verbs: [result from, arise from, stem from]
@@ -358,13 +362,6 @@ interaction:
   verbs: [interact with, interfere with]
   spellings: [interacts, drug drug]
   questions: |
-    What should not be taken with HEAD
-    What should I not mix with HEAD
-    Which drugs cannot be combined with HEAD
-    Which medicines should not be used together with HEAD
-    Which foods should I avoid while taking HEAD
-    What should I not eat or drink when on HEAD
-    What should I avoid when taking HEAD
     What reacts with HEAD
     What other medicines affect HEAD
     What is incompatible with HEAD
@@ -375,8 +372,23 @@ interaction:
     Is there an interaction between HEAD
     Is there an interaction between HEAD and TAIL
 
+incompatibility:
+  symmetric: true
+  fallbacks: [interaction, contraindication]
+  cues: [not, never, avoid]
+  questions: |
+    What should not be taken with HEAD
+    What should I not mix with HEAD
+    Which drugs cannot be combined with HEAD
+    Which medicines should not be used together with HEAD
+    Which foods should I avoid while taking HEAD
+    What should I not eat or drink when on HEAD
+    What should I avoid when taking HEAD
+
 compatibility:
   symmetric: true
+  opposites: [contraindication]
+  related: [interaction]
   phrases: [compatible with]
   questions: |
     Can I take HEAD with TAIL
@@ -389,6 +401,7 @@ compatibility:
     Which drugs can be combined with HEAD
 
 dose:
+  descriptive: true
   head_type: drug
   nouns: [dose, dosage, dosing, posology]
   questions: |
@@ -419,6 +432,7 @@ dose:
     HEAD mg per day
 
 overdose:
+  descriptive: true
   head_type: drug
   nouns: [overdose, overdosage]
   questions: |
@@ -443,6 +457,7 @@ missed dose:
     Should I take HEAD late if I forget it
 
 administration:
+  descriptive: true
   head_type: drug
   nouns: [administration, route of administration, directions, instructions]
   spellings: [route, usage, administered by, administered via]
@@ -486,6 +501,7 @@ administration:
     Is HEAD given by mouth or by injection
 
 discontinuation:
+  descriptive: true
   head_type: drug
   nouns: [discontinuation, withdrawal, tapering]
   questions: |
@@ -508,6 +524,7 @@ discontinuation:
     stopping HEAD
 
 onset:
+  descriptive: true
   nouns: [onset, onset of action]
   spellings: [onset and duration, time to onset]
   questions: |
@@ -524,6 +541,7 @@ onset:
     How many days for HEAD to become effective
 
 duration:
+  descriptive: true
   nouns: [duration, duration of action]
   spellings: [onset and duration]
   questions: |
@@ -560,9 +578,11 @@ alternative:
     What are the alternatives to HEAD
 
 appearance:
+  descriptive: true
   visible: true
   nouns: [appearance, color, colour]
-  verbs: [look like]
+  spellings: [looks like]
+  fallbacks: [imaging finding]
   questions: |
     What does HEAD look like
     What does a HEAD pill look like
@@ -633,6 +653,7 @@ manufacturer:
     Which drugs does TAIL make
 
 mechanism of action:
+  descriptive: true
   nouns: [mechanism of action, mechanism, mode of action, pharmacodynamics]
   spellings: [moa, action, acts by, works by]
   questions: |
@@ -651,6 +672,7 @@ mechanism of action:
     Which drugs work by TAIL
 
 activity:
+  descriptive: true
   fallbacks: [function, mechanism of action]
   questions: |
     What does HEAD do
@@ -660,6 +682,7 @@ activity:
     How does HEAD affect the body
 
 storage:
+  descriptive: true
   head_type: drug
   nouns: [storage, storage condition]
   phrases: [stored at]
@@ -785,7 +808,18 @@ diagnosis:
     What is TAIL used to diagnose
     What does TAIL test for
 
+imaging finding:
+  head_type: disease
+  nouns: [imaging finding, imaging sign, imaging feature, imaging appearance, radiological sign, radiologic sign,
+    radiographic sign, radiological finding, radiographic finding]
+  questions: |
+    What does HEAD look like on imaging
+    How does HEAD appear on imaging
+    What is seen on imaging in HEAD
+    Which imaging signs suggest HEAD
+
 differential diagnosis:
+  inverse_fallbacks: [symptom]
   symmetric: true
   nouns: [differential diagnosis, differential]
   verbs: [mimic, resemble]
@@ -951,6 +985,7 @@ size:
 
 shape:
   visible: true
+  fallbacks: [appearance]
   nouns: [shape]
   questions: |
     What shape is HEAD

@@ -14,7 +14,7 @@ from ..errors import InputError
 from ..escaping import escape_control_characters
 from ..paths import DVC_FILE
 from ..startup import configure_process
-from . import execution, models, results, setup
+from . import execution, models, query, results, setup
 
 PROJECT_CLI_MODULE = "pipeline.cli.main"
 PROJECT_CLI_FILE = Path("pipeline/cli/main.py")
@@ -27,6 +27,7 @@ COMMANDS_BY_PANEL: dict[str, dict[str, Callable[..., None]]] = {
     },
     "Run": {"plan": execution.print_plan, "run": execution.run_stages, "study": execution.run_study_variants},
     "Use a model": {"ask": models.ask_model, "explain": models.explain_answer, "serve": models.serve_model},
+    "Use a graph": {"query": query.query_triples},
     "Inspect results": {
         "graph": results.inspect_graph,
         "export": results.export_splits,

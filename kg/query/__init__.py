@@ -1,0 +1,1 @@
+"""Answer a question by parsing it into a query on the triples, or abstain."""

@@ -1,0 +1,36 @@
+"""The command that asks a file of triples, without an image or a trained model."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from .. import load_knowledge
+from ..startup import pause_garbage_collection
+from .console import print_escaped, validate_utf8
+
+
+@pause_garbage_collection()
+def query_triples(
+    question: Annotated[str, Argument(help="A question that names its entities.")],
+    triples_path: Annotated[Path, Option("--triples", help="A file or directory of triples.")],
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    columns: Annotated[
+        str | None, Option(help="The file's columns, as head=NAME,relation=NAME,tail=NAME,source=NAME.")
+    ] = None,
+    relations: Annotated[
+        Path | None, Option(help="A YAML file with example questions for your own relations.")
+    ] = None,
+    terminology: Annotated[
+        Path | None, Option(help="OBO files, a UMLS release or a project, whose synonyms become aliases.")
+    ] = None,
+    max_facts: Annotated[int, Option(min=1, help="Cut a long answer to this many facts.")] = 20,
+) -> None:
+    """Answer a question from triples and cite them, or say why they do not answer it."""
+    validate_utf8(question, "The question")
+    knowledge = load_knowledge(
+        triples_path, columns=columns, relations=relations, terminology=terminology, max_facts=max_facts
+    )
+    answer = knowledge.ask(question)
+    print_escaped(json.dumps(answer.to_dict()) if as_json else answer)
