@@ -4,7 +4,8 @@
 # A stage without it takes seconds, and is never submitted to a cluster.
 vars:
   # Whether `dvc push` uploads what is derived from captions, questions and images, trained models included.
-  # `check` turns it off as soon as a private table is in use, waits until that is committed, and never turns it on again.
+  # As soon as private data is in use, `check` turns it off or restricts it to `private_remote`, waits until that is
+  # committed, and never turns it on again.
   - data: &data {push: true}
 
 # For `dvc params diff` and `dvc exp`.
@@ -54,10 +55,10 @@ stages:
       deps:
         - artifacts/checks/read_captions/${key}.json
       outs:
-        - artifacts/captions/text/${key}.parquet: *data
-        - artifacts/captions/pairs/${key}.parquet: *data
-        - artifacts/captions/images/${key}.parquet: *data
-        - artifacts/captions/locations/${key}.parquet: *data
+        - artifacts/captions/text/${key}: *data
+        - artifacts/captions/pairs/${key}: *data
+        - artifacts/captions/images/${key}: *data
+        - artifacts/captions/locations/${key}: *data
 
   link:
     cmd: python -m stages link
@@ -98,21 +99,25 @@ stages:
       - artifacts/concepts: *data
 
   organ_graph:
-    cmd: python -m stages organ_graph
-    deps:
-      - artifacts/checks/organ_graph.json
-      - artifacts/graph
-    outs:
-      - artifacts/knowledge: *data
+    foreach: ${datasets}
+    do:
+      cmd: python -m stages organ_graph ${key}
+      deps:
+        - artifacts/checks/organ_graph/${key}.json
+        - artifacts/graph
+      outs:
+        - artifacts/knowledge/${key}: *data
 
   triples:
-    cmd: python -m stages triples
-    deps:
-      - artifacts/checks/triples.json
-      - artifacts/terminology
-      - artifacts/graph
-    outs:
-      - artifacts/triples.parquet: *data
+    foreach: ${datasets}
+    do:
+      cmd: python -m stages triples ${key}
+      deps:
+        - artifacts/checks/triples/${key}.json
+        - artifacts/terminology
+        - artifacts/graph
+      outs:
+        - artifacts/triples/${key}: *data
 
   # Questions
 
@@ -125,8 +130,8 @@ stages:
       outs:
         - artifacts/questions/rows/${key}.parquet: *data
         - artifacts/questions/boxes/${key}.parquet: *data
-        - artifacts/questions/images/${key}.parquet: *data
-        - artifacts/questions/locations/${key}.parquet: *data
+        - artifacts/questions/images/${key}: *data
+        - artifacts/questions/locations/${key}: *data
 
   read_scoring:
     foreach: ${datasets}
@@ -145,7 +150,7 @@ stages:
       deps:
         - artifacts/checks/split/${key}.json
         - artifacts/questions/rows/${key}.parquet
-        - artifacts/questions/images/${key}.parquet
+        - artifacts/questions/images/${key}
       outs:
         - artifacts/splits/${key}: *data
 
@@ -169,7 +174,7 @@ stages:
       meta: {resources: gpu}
       deps:
         - artifacts/checks/encode_images/${key}.json
-        - artifacts/questions/images/${key}.parquet
+        - artifacts/questions/images/${key}
       outs:
         - artifacts/questions/encoded/${key}: *data
 
@@ -192,7 +197,7 @@ stages:
       meta: {resources: gpu}
       deps:
         - artifacts/checks/encode_caption_images/${key}.json
-        - artifacts/captions/images/${key}.parquet
+        - artifacts/captions/images/${key}
       outs:
         - artifacts/captions/encoded/${key}: *data
 
@@ -214,19 +219,22 @@ stages:
     plots:
       - artifacts/curves/pretrain: *data
 
+  # Stage two: one run for each model, dataset and seed. A cross-validated run loops over its folds.
+
   fingerprint_inputs:
     matrix:
       model: ${models}
-    cmd: python -m stages fingerprint_inputs ${item.model}
+      dataset: ${datasets}
+    cmd: python -m stages fingerprint_inputs ${item.model} ${item.dataset}
     deps:
-      - artifacts/checks/fingerprint_inputs/${item.model}.json
+      - artifacts/checks/fingerprint_inputs/${item.model}-${item.dataset}.json
       - artifacts/stage_one
-      - artifacts/knowledge
-      - artifacts/triples.parquet
+      - artifacts/knowledge/${item.dataset}
+      - artifacts/splits/${item.dataset}/rows.parquet
+      - artifacts/questions/images/${item.dataset}
+      - artifacts/questions/encoded/${item.dataset}
     outs:
-      - artifacts/input_digests/${item.model}.json: *data
-
-  # Stage two: one run for each model, dataset and seed. A cross-validated run loops over its folds.
+      - artifacts/input_digests/${item.model}-${item.dataset}.json: *data
 
   finetune:
     matrix: &runs
@@ -237,18 +245,36 @@ stages:
     meta: {resources: training}
     deps:
       - artifacts/checks/finetune/${item.model}-${item.dataset}-${item.seed}.json
-      - artifacts/input_digests/${item.model}.json
-      - artifacts/questions/boxes/${item.dataset}.parquet
-      - artifacts/splits/${item.dataset}/rows.parquet
-      - artifacts/questions/images/${item.dataset}.parquet
-      - artifacts/questions/encoded/${item.dataset}
+      - artifacts/input_digests/${item.model}-${item.dataset}.json
     outs:
-      - artifacts/models/${item.model}-${item.dataset}-${item.seed}/config.json: *data
-      - artifacts/models/${item.model}-${item.dataset}-${item.seed}/model.safetensors: *data
-      - artifacts/models/${item.model}-${item.dataset}-${item.seed}/backbones: *data
-      - artifacts/runs/${item.model}-${item.dataset}-${item.seed}: *data
+      - artifacts/networks/${item.model}-${item.dataset}-${item.seed}: *data
     plots:
       - artifacts/curves/${item.model}-${item.dataset}-${item.seed}: *data
+
+  fit_graph_answers:
+    matrix: *runs
+    cmd: python -m stages fit_graph_answers ${item.model} ${item.dataset} ${item.seed}
+    meta: {resources: gpu}
+    deps:
+      - artifacts/checks/fit_graph_answers/${item.model}-${item.dataset}-${item.seed}.json
+      - artifacts/input_digests/${item.model}-${item.dataset}.json
+      - artifacts/networks/${item.model}-${item.dataset}-${item.seed}
+      - artifacts/triples/${item.dataset}
+      - artifacts/questions/boxes/${item.dataset}.parquet
+    outs:
+      - artifacts/graph_answers/${item.model}-${item.dataset}-${item.seed}: *data
+
+  postprocess:
+    matrix: *runs
+    cmd: python -m stages postprocess ${item.model} ${item.dataset} ${item.seed}
+    meta: {resources: gpu}
+    deps:
+      - artifacts/checks/postprocess/${item.model}-${item.dataset}-${item.seed}.json
+      - artifacts/input_digests/${item.model}-${item.dataset}.json
+      - artifacts/networks/${item.model}-${item.dataset}-${item.seed}
+      - artifacts/graph_answers/${item.model}-${item.dataset}-${item.seed}
+    outs:
+      - artifacts/runs/${item.model}-${item.dataset}-${item.seed}: *data
 
   predict:
     matrix: *runs
@@ -256,12 +282,9 @@ stages:
     meta: {resources: gpu}
     deps:
       - artifacts/checks/predict/${item.model}-${item.dataset}-${item.seed}.json
-      - artifacts/models/${item.model}-${item.dataset}-${item.seed}/config.json
-      - artifacts/models/${item.model}-${item.dataset}-${item.seed}/model.safetensors
-      - artifacts/models/${item.model}-${item.dataset}-${item.seed}/backbones
       - artifacts/runs/${item.model}-${item.dataset}-${item.seed}
       - artifacts/splits/${item.dataset}/rows.parquet
-      - artifacts/questions/images/${item.dataset}.parquet
+      - artifacts/questions/images/${item.dataset}
       - artifacts/questions/encoded/${item.dataset}
     outs:
       - artifacts/predictions/${item.model}-${item.dataset}-${item.seed}: *data
@@ -276,20 +299,18 @@ stages:
       - artifacts/audits/${item.dataset}
       - artifacts/questions/scoring/${item.dataset}.json
     outs:
-      - artifacts/scores/${item.model}-${item.dataset}-${item.seed}/predictions.jsonl: *data
-      - artifacts/scores/${item.model}-${item.dataset}-${item.seed}/details.json: *data
-    metrics:
-      - artifacts/scores/${item.model}-${item.dataset}-${item.seed}/metrics.json
+      - artifacts/scores/${item.model}-${item.dataset}-${item.seed}: *data
 
   card:
     matrix: *runs
     cmd: python -m stages card ${item.model} ${item.dataset} ${item.seed}
     deps:
       - artifacts/checks/card/${item.model}-${item.dataset}-${item.seed}.json
+      - artifacts/runs/${item.model}-${item.dataset}-${item.seed}
       - artifacts/scores/${item.model}-${item.dataset}-${item.seed}
       - artifacts/audits/${item.dataset}
     outs:
-      - artifacts/models/${item.model}-${item.dataset}-${item.seed}/README.md: *data
+      - artifacts/models/${item.model}-${item.dataset}-${item.seed}: *data
 
   # All the runs together
 
@@ -333,6 +354,7 @@ stages:
       - artifacts/scores
     metrics:
       - artifacts/validation.json
+      - artifacts/metrics
 
   gallery:
     cmd: python -m stages gallery
@@ -352,6 +374,7 @@ stages:
       - artifacts/graph
       - artifacts/transe
       - artifacts/curves
+      - artifacts/networks
       - artifacts/gallery
       - artifacts/scores
       - artifacts/transfer

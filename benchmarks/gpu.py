@@ -21,6 +21,7 @@ from pipeline.registry import POSTPROCESSING_KEYS, get_config_class, get_model_c
 from pipeline.runtime import RuntimeConfig
 from pipeline.training.finetune import FinetuningJob, finetune_model
 from pipeline.training.hardware import create_accelerator
+from pipeline.training.phases import FINAL
 from pipeline.training.pretrain import pretrain_model
 from pipeline.training.trainer import TrainingContext
 from stages.orchestration.records.schema import Profile
@@ -110,7 +111,7 @@ def run_models(
                 context = TrainingContext(create_accelerator(config, runtime), runtime, directory, print)
                 pretrain(config=no_training, context=context, output_directory=resources.stage_one_directory)
             create_model = partial(get_model_class(name).create, settings, resources=resources)
-            job = FinetuningJob(create_model, True, questions, config, section.model.opinions, seed=0)
+            job = FinetuningJob(create_model, True, questions, config, seed=0)
             run_training = partial(finetune_model, job)
             schedule_steps = sum(
                 section.training.resolve_for_format(data_format).get_total_steps(row_count)
@@ -119,7 +120,7 @@ def run_models(
         run_training = partial(run_training, output_directory=output_directory)
         row = RunTimer(run_training, config, runtime, directory / "resume").compare_runs()
         if name != "pretrain":
-            check_inference(output_directory, questions.images["content"][0], runtime.device)
+            check_inference(output_directory / FINAL, questions.images["content"][0], runtime.device)
         hours = (row["startup_seconds"] + row["step_ms"] / 1000 * schedule_steps) / 3600
         rows.append({"name": name, **row, "schedule_steps": schedule_steps, "projected_hours": hours})
     return rows

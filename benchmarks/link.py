@@ -83,7 +83,7 @@ def check_recall(expected: set[tuple[Position, str]], candidate_links: Links, ba
 def benchmark_linking(profile: str | None) -> Iterator[ResultRow]:
     terminology_directory = ensure_artifact(ARTIFACTS.terminology, "read_terminology")
     caption_pattern = ARTIFACTS.get_caption_text("*")
-    ensure_artifact(caption_pattern.parent, "read_captions")
+    ensure_artifact(caption_pattern.parents[1], "read_captions")
     caption_table = pl.read_parquet(caption_pattern, columns=["key", "caption"])
     all_captions = caption_table.unique("key").sort("key")["caption"].to_list()
     aliases = select_candidate_aliases(terminology_directory, all_captions)

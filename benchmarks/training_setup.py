@@ -16,10 +16,11 @@ from pipeline.paths import ARTIFACTS
 from pipeline.registry import POSTPROCESSING_KEYS, get_config_class, get_model_class
 from pipeline.runtime import RuntimeConfig
 from pipeline.training.config import TrainingConfig
-from pipeline.training.finetune import QuestionTask, unify_answer_spellings
+from pipeline.training.finetune import QuestionTask
 from pipeline.training.hardware import create_accelerator
 from pipeline.training.micro_batches import Task
 from pipeline.training.optimizer import is_trainable
+from pipeline.training.phases import select_training_rows
 from pipeline.training.pretrain import CaptionDataset, CaptionTask
 from pipeline.training.trainer import Trainer, TrainingContext
 from stages.pretrain import read_caption_dataset, read_graph
@@ -102,13 +103,16 @@ def _create_pretraining_setup(profile_name: str | None, directory: Path) -> Trai
 
 def _create_finetuning_setup(model_name: str, profile_name: str | None, directory: Path) -> TrainingSetup:
     dataset, profile = next(iter(read_params().datasets)), read_profile(profile_name)
-    rows, section = unify_answer_spellings(read_split_rows(dataset, "train")), getattr(profile, model_name)
+    rows, section = (
+        select_training_rows(read_split_rows(dataset, "train"), False),
+        getattr(profile, model_name),
+    )
     _create_pretraining_setup(profile_name, directory).model.save_pretrained(directory / "stage_one")
-    ensure_artifact(ARTIFACTS.knowledge, "organ_graph")
+    ensure_artifact(ARTIFACTS.get_organ_graph(dataset), "organ_graph")
     model = get_model_class(model_name).create(
         get_config_class(model_name)(**section.model.model_dump(exclude=POSTPROCESSING_KEYS)),
         TrainingExamples.from_rows(rows),
-        ModelResources(profile.vision, directory / "stage_one", ARTIFACTS.organ_graph),
+        ModelResources(profile.vision, directory / "stage_one", ARTIFACTS.get_organ_graph(dataset)),
     )
     uncached_collator = model.create_collator()
 

@@ -12,12 +12,15 @@ else:
 PARAMS_FILE = Path("params.yaml")
 DVC_FILE = Path("dvc.yaml")
 STUDIES_FILE = Path("studies.yaml")
+REVISIONS_FILE = Path("checkpoints.lock")  # the Hub revision of each checkpoint
 PROFILES_DIRECTORY = Path("profiles")
 REPORTS_DIRECTORY = Path("reports")
 STUDIES_DIRECTORY = Path("studies")
 DEMO_DIRECTORY = Path("data/demo")
 STATE_DIRECTORY = Path(".kgvqa")  # caches and resume checkpoints, which DVC does not track
 LOG_DIRECTORY = STATE_DIRECTORY / "logs"
+NOTE_FILE = "NOTE.txt"  # says why an output directory has no result
+CARD_FILE = "README.md"
 VALIDATION_PREDICTIONS_FILE = "validation.parquet"  # in a run's directory, and copied beside its predictions
 
 SourceKind = Literal["captions", "questions"]
@@ -36,9 +39,17 @@ def get_fold_name(fold: int) -> str:
     return f"fold-{fold}"
 
 
+def _get_fold_directory(directory: Path, fold: int | None) -> Path:
+    return directory if fold is None else directory / get_fold_name(fold)
+
+
 @dataclass(frozen=True)
 class ArtifactPaths(GraphPaths):
     """The files and directories under one `artifacts/` directory."""
+
+    def list_files(self, pattern: Path) -> list[Path]:
+        """Return the files that match `pattern`, the result of a method below with "*" as its name."""
+        return sorted(self.root.glob(str(pattern.relative_to(self.root))))
 
     # Written by `check`
 
@@ -52,30 +63,23 @@ class ArtifactPaths(GraphPaths):
 
     # Each dataset's graphs
 
-    @property
-    def knowledge(self) -> Path:
-        return self.root / "knowledge"
+    def get_organ_graph(self, dataset: str) -> Path:
+        return self.root / "knowledge" / dataset / "graph.json"
 
-    @property
-    def organ_graph(self) -> Path:
-        return self.knowledge / "graph.json"
-
-    @property
-    def triples(self) -> Path:
-        """The table of graph answering's triples. The file is empty if its stage was skipped."""
-        return self.root / "triples.parquet"
+    def get_triples(self, dataset: str) -> Path:
+        return self.root / "triples" / dataset / "triples.parquet"
 
     # Captions, questions and images
 
     @property
     def caption_directories(self) -> list[Path]:
-        return [self.root / "captions" / name for name in ("text", "pairs", "images", "encoded")]
+        return [self.root / "captions" / name for name in ("text", "pairs", "images", "locations", "encoded")]
 
     def get_caption_text(self, source: str) -> Path:
-        return self.root / "captions/text" / f"{source}.parquet"
+        return self.root / "captions/text" / source / "rows.parquet"
 
     def get_caption_pairs(self, source: str) -> Path:
-        return self.root / "captions/pairs" / f"{source}.parquet"
+        return self.root / "captions/pairs" / source / "rows.parquet"
 
     def get_question_rows(self, dataset: str) -> Path:
         return self.root / "questions/rows" / f"{dataset}.parquet"
@@ -89,11 +93,11 @@ class ArtifactPaths(GraphPaths):
 
     def get_image_index(self, kind: SourceKind, name: str) -> Path:
         """Return the table of each image's key, frame, digest and signature. It holds no file path."""
-        return self.root / kind / "images" / f"{name}.parquet"
+        return self.root / kind / "images" / name / "rows.parquet"
 
     def get_image_locations(self, kind: SourceKind, name: str) -> Path:
         """Return the table of each image's file path or embedded bytes."""
-        return self.root / kind / "locations" / f"{name}.parquet"
+        return self.root / kind / "locations" / name / "rows.parquet"
 
     def get_image_cache(self, kind: SourceKind, name: str) -> Path:
         return self.root / kind / "encoded" / name
@@ -123,22 +127,31 @@ class ArtifactPaths(GraphPaths):
     def stage_one(self) -> Path:
         return self.root / "stage_one"
 
-    def get_input_digests(self, model: str) -> Path:
-        return self.root / "input_digests" / f"{model}.json"
+    def get_input_digests(self, model: str, dataset: str) -> Path:
+        return self.root / "input_digests" / f"{model}-{dataset}.json"
 
-    def get_model(self, run: str, fold: int | None = None) -> Path:
-        """Return a run's model directory, or that of one `fold` of a cross-validated run."""
-        return self.root / "models" / run if fold is None else self.get_run(run) / get_fold_name(fold)
+    def get_networks(self, run: str, fold: int | None = None) -> Path:
+        """Return the output of `finetune`, which has a subdirectory for each phase."""
+        return _get_fold_directory(self.root / "networks" / run, fold)
+
+    def get_graph_answers(self, run: str, fold: int | None = None) -> Path:
+        """Return the output of `fit_graph_answers`, which has a subdirectory for each phase."""
+        return _get_fold_directory(self.root / "graph_answers" / run, fold)
+
+    def get_fitted_model(self, run: str, fold: int | None = None) -> Path:
+        """Return the complete model that `postprocess` saves for a run, or for one of its folds."""
+        return self.get_run(run) / ("model" if fold is None else get_fold_name(fold))
+
+    def get_model(self, run: str) -> Path:
+        """Return the directory with a copy of a run's model, and its card."""
+        return self.root / "models" / run
 
     def get_run(self, run: str) -> Path:
-        """Return the directory with a run's validation predictions, and the models of its folds."""
+        """Return the directory with a run's validation predictions, and its fitted models."""
         return self.root / "runs" / run
 
     def get_validation_predictions(self, run: str) -> Path:
         return self.get_run(run) / VALIDATION_PREDICTIONS_FILE
-
-    def get_model_card(self, run: str) -> Path:
-        return self.get_model(run) / "README.md"
 
     def get_curves(self, run: str) -> Path:
         """Return the DVCLive directory of a run, or of stage one if `run` is "pretrain"."""
@@ -151,10 +164,14 @@ class ArtifactPaths(GraphPaths):
 
     def get_predictions(self, run: str, is_transfer: bool = False, fold: int | None = None) -> Path:
         directory = self.root / ("transfer_predictions" if is_transfer else "predictions") / run
-        return directory if fold is None else directory / get_fold_name(fold)
+        return _get_fold_directory(directory, fold)
 
     def get_scores(self, run: str, is_transfer: bool = False) -> Path:
         return self.root / ("transfer" if is_transfer else "scores") / run
+
+    def get_metrics(self, run: str) -> Path:
+        """Return the copy of a run's metrics.json that `dvc metrics` reads."""
+        return self.root / "metrics" / f"{run}.json"
 
     @property
     def validation_summary(self) -> Path:

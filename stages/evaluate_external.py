@@ -14,7 +14,7 @@ from .orchestration.runner.stage import Stage
 
 
 def run_stage(stage: Stage) -> None:
-    source = stage.load_source_config(ExternalSource, list_external_files)
+    source = stage.read_source(ExternalSource, list_external_files)
     for name, system in source.systems.items():
         try:
             evaluate_system(name, system, source.score_on)

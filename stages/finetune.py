@@ -1,87 +1,52 @@
-"""Stage two: fine-tune one model on one dataset with one seed, for each fold if it has folds."""
+"""Stage two: fine-tune one model's network on one dataset with one seed, for each fold if it has folds."""
 
 from functools import partial
 from pathlib import Path
-
-import polars as pl
+from typing import Any
 
 from pipeline.data.images.image_cache import ImageCache
-from pipeline.data.splits.folds import concat_folds, partition_by_fold
-from pipeline.data.triples import Triple
-from pipeline.graph_answers.config import GraphAnswerSettings
-from pipeline.graph_answers.training.fitting import GraphInputs
-from pipeline.json_io import read_json
+from pipeline.data.splits.folds import partition_by_fold
 from pipeline.models.base import ModelResources
-from pipeline.modules.backbone_config import VisionConfig
+from pipeline.modules.backbone_config import get_checkpoint_location
 from pipeline.paths import ARTIFACTS, get_run_name
-from pipeline.postprocessing.config import RerankerSettings
 from pipeline.registry import get_config_class, get_model_class
-from pipeline.training.config import FinetuningConfig
 from pipeline.training.finetune import FinetuningJob, QuestionDataset, finetune_model
 
+from .orchestration.records.settings import FinetuningSettings
 from .orchestration.runner.stage import Stage
+from .shared.cache_summary import read_cache_summary
 from .shared.folds import train_fold
 from .shared.images import read_located_images
+from .shared.origin import describe_origin
 from .shared.training_context import open_training_context
-
-VALIDATION_COLUMNS = ("id", "answer", "answers", "answer_type")
+from .shared.training_inputs import guard_training_inputs, read_fitting_rows
 
 
 def run_stage(stage: Stage, model: str, dataset: str, seed: str) -> None:
-    settings, model_class = stage.settings, get_model_class(model)
-    run_name = get_run_name(model, dataset, seed)
-    for path, digest in read_json(ARTIFACTS.get_input_digests(model)).items():
-        stage.guard_input(Path(path), digest)
-    if source_directory := settings.get("start_from"):
-        create_model = partial(model_class.from_pretrained_for_training, Path(source_directory))
+    config_class: Any = get_config_class(model)
+    settings, model_class = stage.read_settings(FinetuningSettings[config_class]), get_model_class(model)
+    guard_training_inputs(stage, model, dataset)
+    if settings.start_from:
+        source_directory = Path(get_checkpoint_location(settings.start_from))
+        create_model = partial(model_class.from_pretrained_for_training, source_directory)
     else:
-        resources = ModelResources(
-            VisionConfig(**settings["vision"]), ARTIFACTS.stage_one, ARTIFACTS.organ_graph
-        )
-        create_model = partial(
-            model_class.create, get_config_class(model)(**settings["model"]), resources=resources
-        )
-    images = read_located_images("questions", dataset)
-    shared_cache = ImageCache(ARTIFACTS.get_image_cache("questions", dataset))
-    config = FinetuningConfig(**settings["training"])
-    rows_by_fold, validation_rows = partition_by_fold(pl.read_parquet(ARTIFACTS.get_split_rows(dataset))), {}
-    with open_training_context(stage, config, ARTIFACTS.get_curves(run_name)) as context:
-        for fold, rows in rows_by_fold.items():
+        resources = ModelResources(settings.vision, ARTIFACTS.stage_one, ARTIFACTS.get_organ_graph(dataset))
+        create_model = partial(model_class.create, settings.model, resources=resources)
+    run_name, images = get_run_name(model, dataset, seed), read_located_images("questions", dataset)
+    cache_directory = ARTIFACTS.get_image_cache("questions", dataset)
+    with open_training_context(stage, settings.training, ARTIFACTS.get_curves(run_name)) as context:
+        for fold, rows in partition_by_fold(read_fitting_rows(dataset)).items():
+            questions = QuestionDataset(rows, images, ImageCache(cache_directory))
             job = FinetuningJob(
-                create_model,
-                not source_directory,
-                QuestionDataset(rows, images, shared_cache),
-                config,
-                RerankerSettings(**settings["opinions"]),
-                int(seed),
-                graph_inputs=read_graph_inputs(settings["graph_answers"], dataset, rows),
+                create_model, not settings.start_from, questions, settings.training, int(seed)
             )
-            model_directory = ARTIFACTS.get_model(run_name, fold)
             if fold is None:
-                predictions = finetune_model(job, context, model_directory)
+                finetune_model(job, context, ARTIFACTS.get_networks(run_name))
             else:
-                predictions = train_fold(fold, partial(finetune_model, job), context, model_directory)
-            if context.accelerator.is_main_process:
-                validation_rows[fold] = rows.filter(part="validation").select(
-                    *VALIDATION_COLUMNS, prediction=pl.Series(predictions)
+                train_fold(
+                    fold, partial(finetune_model, job), context, ARTIFACTS.get_networks(run_name, fold)
                 )
         if context.accelerator.is_main_process:
-            concat_folds(validation_rows).write_parquet(ARTIFACTS.get_validation_predictions(run_name))
-            if None not in rows_by_fold:
-                stage.write_placeholders()
-
-
-def read_graph_inputs(settings: dict | None, dataset: str, rows: pl.DataFrame) -> GraphInputs | None:
-    """Return the triples and the boxes of training images, or None without `settings` or triples."""
-    if settings is None:
-        return None
-    triple_rows = pl.read_parquet(ARTIFACTS.triples).rows() if ARTIFACTS.triples.stat().st_size else []
-    if not triple_rows:
-        print(
-            "Graph answering is skipped: there are no triples. Set knowledge.path in params.yaml to a file "
-            "of (head, relation, tail) rows."
-        )
-        return None
-    boxes = pl.read_parquet(ARTIFACTS.get_boxes(dataset))
-    training_boxes = boxes.filter(pl.col("image").is_in(rows.filter(part="train")["image"].implode()))
-    return GraphInputs(GraphAnswerSettings(**settings), [Triple(*row) for row in triple_rows], training_boxes)
+            uses_cache = any(ARTIFACTS.get_networks(run_name).rglob("backbones/vision"))
+            precision = read_cache_summary(cache_directory).precision if uses_cache else {}
+            describe_origin(context.accelerator.device, precision).write(ARTIFACTS.get_networks(run_name))

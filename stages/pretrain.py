@@ -11,30 +11,36 @@ from safetensors.torch import load_file
 from pipeline.data.images.deduplication import deduplicate_pairs
 from pipeline.data.images.image_cache import ImageCache
 from pipeline.json_io import read_json, write_json
-from pipeline.models.concept_alignment.config import AlignmentConfig
 from pipeline.models.concept_alignment.model import EmbeddedGraph
 from pipeline.models.manifest import CONCEPTS_FILE
-from pipeline.modules.backbone_config import VisionConfig
-from pipeline.paths import ARTIFACTS
-from pipeline.training.config import PretrainingConfig
+from pipeline.models.origin import read_origin
+from pipeline.modules.backbone_config import get_checkpoint_location
+from pipeline.paths import ARTIFACTS, NOTE_FILE
 from pipeline.training.pretrain import CaptionDataset, pretrain_model
 
+from .orchestration.records.settings import PretrainingSettings
 from .orchestration.runner.stage import Stage
+from .shared.cache_summary import read_cache_summary
 from .shared.images import read_image_identities
+from .shared.origin import describe_origin
 from .shared.training_context import open_training_context
 
 
 def run_stage(stage: Stage) -> None:
-    settings = stage.settings
-    if source_directory := settings.get("start_from"):
-        shutil.copytree(source_directory, ARTIFACTS.stage_one, dirs_exist_ok=True)
+    settings, directory = stage.read_settings(PretrainingSettings), ARTIFACTS.stage_one
+    if not (job := settings.job):
+        assert settings.start_from
+        shutil.copytree(get_checkpoint_location(settings.start_from), directory, dirs_exist_ok=True)
+        read_origin(directory).write(directory)  # formats 1 and 2 have no such file
+        (ARTIFACTS.get_curves("pretrain") / NOTE_FILE).write_text("Stage one is copied from `start_from`.\n")
         return
-    model, vision = AlignmentConfig(**settings["model"]), VisionConfig(**settings["vision"])
-    config, dataset = PretrainingConfig(**settings["training"]), read_caption_dataset(settings["captions"])
-    with open_training_context(stage, config, ARTIFACTS.get_curves("pretrain")) as context:
-        pretrain_model(model, vision, config, read_graph(), dataset, context, ARTIFACTS.stage_one)
+    dataset = read_caption_dataset(job.captions)
+    with open_training_context(stage, job.training, ARTIFACTS.get_curves("pretrain")) as context:
+        pretrain_model(job.model, job.vision, job.training, read_graph(), dataset, context, directory)
         if context.accelerator.is_main_process:
-            write_json(ARTIFACTS.stage_one / CONCEPTS_FILE, read_concepts())
+            write_json(directory / CONCEPTS_FILE, read_concepts())
+            precision = read_cache_summary(ARTIFACTS.get_image_cache("captions", job.captions[0])).precision
+            describe_origin(context.accelerator.device, precision, settings.private).write(directory)
 
 
 def read_graph() -> EmbeddedGraph:

@@ -8,7 +8,7 @@ from .shared.images import write_image_index
 
 
 def run_stage(stage: Stage, name: str) -> None:
-    captions = read_captions(stage.load_source_config(CaptionSource, list_caption_files))
+    captions = read_captions(stage.read_source(CaptionSource, list_caption_files))
     captions.text.write_parquet(ARTIFACTS.get_caption_text(name))
     captions.pairs.write_parquet(ARTIFACTS.get_caption_pairs(name))
     write_image_index("captions", name, captions.images)

@@ -8,7 +8,7 @@ from .shared.images import write_image_index
 
 
 def run_stage(stage: Stage, name: str) -> None:
-    questions = read_questions(stage.load_source_config(QuestionSource, list_question_files))
+    questions = read_questions(stage.read_source(QuestionSource, list_question_files))
     questions.rows.write_parquet(ARTIFACTS.get_question_rows(name))
     questions.boxes.write_parquet(ARTIFACTS.get_boxes(name))
     write_image_index("questions", name, questions.images)

@@ -9,5 +9,5 @@ from .orchestration.runner.stage import Stage
 
 
 def run_stage(stage: Stage, name: str) -> None:
-    source = stage.load_source_config(ScoringSource, list_scoring_files)
+    source = stage.read_source(ScoringSource, list_scoring_files)
     write_json(ARTIFACTS.get_scoring_inputs(name), read_scoring_inputs(source))

@@ -8,5 +8,5 @@ from .orchestration.runner.stage import Stage, print_statistics
 
 
 def run_stage(stage: Stage) -> None:
-    config = stage.load_source_config(TerminologyConfig, list_terminology_files)
+    config = stage.read_source(TerminologyConfig, list_terminology_files)
     print_statistics(read_terminology(config, ARTIFACTS.terminology))

@@ -14,7 +14,7 @@ from .shared.images import read_image_index
 
 
 def run_stage(stage: Stage, name: str) -> None:
-    config = stage.load_source_config(SplitConfig, list_split_files)
+    config = stage.read_source(SplitConfig, list_split_files)
     rows = pl.read_parquet(ARTIFACTS.get_question_rows(name))
     try:
         result = split_questions(config, rows, read_image_index("questions", name))

@@ -7,9 +7,7 @@ inverted by enumeration. Ranks preserve row pairing, grouping and order, and so 
 import hashlib
 import json
 import shutil
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -21,12 +19,6 @@ PRIVATE_RUN_COLUMNS = (
     "fold",
 )  # fmt: skip
 LOCAL_PATH_PATTERN = r"^([/\\~]|\.\.[/\\]|[A-Za-z]:[/\\])"
-
-
-def is_private_run(sources: Mapping[str, Any], model: str, dataset: str) -> bool:
-    """Return whether a run's questions or triples are private, given `check`'s provenance record."""
-    triples = sources["models"].get(model, {}).get("triples")  # an external system has no entry
-    return sources["datasets"][dataset]["private"] or bool(triples and triples["private"])
 
 
 def export_scores(scores_directory: Path, output_directory: Path, is_private: bool) -> Path:

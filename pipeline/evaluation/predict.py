@@ -9,10 +9,10 @@ import polars as pl
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from ..data.images.image_cache import ImageCache, write_image_cache
+from ..data.images.image_cache import ImageCache
 from ..data.triples import Triple
 from ..json_io import write_json
-from ..models.base import VQAModel
+from ..models.feature_caches import create_feature_caches
 from ..postprocessing.predictor import Predictor, predict_rows
 from .baselines import shuffle_images
 
@@ -68,18 +68,6 @@ def write_predictions(
         "model_digest": model_digest,
     }
     write_json(output_directory / "summary.json", summary)
-
-
-def create_feature_caches(
-    model: VQAModel, images: pl.DataFrame, directory: Path, shared_cache: ImageCache | None = None
-) -> dict[str, ImageCache]:
-    """Return each encoder's features of `images`, reusing `shared_cache` unless it holds pixels."""
-    return {
-        name: shared_cache
-        if shared_cache and name == "vision" and not encoder.config.train
-        else write_image_cache(directory / name, images, encoder.config.size, encoder.compute_cached_features)
-        for name, encoder in model.image_encoders.items()
-    }
 
 
 def count_gigaflops(predictor: Predictor, caches: Mapping[str, ImageCache], rows: pl.DataFrame) -> float:

@@ -10,12 +10,13 @@ from pydantic import BaseModel, ValidationError
 
 from ..errors import InputError
 from ..json_io import read_json
+from ..modules.backbone_config import LOCAL_PREFIX
+from ..paths import NOTE_FILE
 
 CONFIG_FILE = "config.json"
 CONCEPTS_FILE = "concepts.json"  # only in the output of `pretrain`
 FORMAT_VERSION = 2
 STAGE_ONE = "stage_one"
-LOCAL_PREFIX = "local:"
 
 # Format 1 did not serialize the reranker's constants. Models in that format used these values.
 FORMAT_1_RERANKER_CONSTANTS = {
@@ -100,13 +101,13 @@ def get_saved_tensor_name(name: str, format_version: int) -> str:
 
 
 def _read_config_file(directory: Path) -> tuple[int, str, dict[str, Any]]:
-    settings = None
     try:
         settings = read_json(directory / CONFIG_FILE)
         version, kind = int(settings.pop("format_version")), settings.pop("kind")
     except (OSError, ValueError, KeyError, TypeError) as error:
-        if isinstance(settings, dict) and "note" in settings:  # the run has no model, or one for each fold
-            raise InputError(f"{directory}: holds no model. {settings['note']}") from error
+        if (directory / NOTE_FILE).is_file():  # the run has no model, or one for each fold
+            note = (directory / NOTE_FILE).read_text(encoding="utf-8").strip()
+            raise InputError(f"{directory}: holds no model. {note}") from error
         raise InputError(
             f"{directory}: not a kgvqa model directory, as it has no readable {CONFIG_FILE} with a format "
             "version. Trained models are in artifacts/models/."

@@ -2,6 +2,15 @@
 
 from pydantic import BaseModel, Field, PositiveInt
 
+LOCAL_PREFIX = "local:"  # of a reference to a local directory, which does not reveal its path
+# A stage's runner adds the directory that `check` fingerprinted for each Hub name or local reference.
+PINNED_DIRECTORIES: dict[str, str] = {}
+
+
+def get_checkpoint_location(checkpoint: str) -> str:
+    """Return the name or directory from which to load `checkpoint`."""
+    return PINNED_DIRECTORIES.get(checkpoint, checkpoint)
+
 
 class BackboneConfig(BaseModel, extra="forbid", frozen=True):
     checkpoint: str = Field(min_length=1)  # a Hub name or a local directory

@@ -12,7 +12,7 @@ from transformers.initialization import no_init_weights
 from transformers.utils import logging as transformers_logging
 
 from ..errors import InputError
-from .backbone_config import BackboneConfig
+from .backbone_config import BackboneConfig, get_checkpoint_location
 
 DROPOUT_SUFFIXES = ("dropout", "pdrop", "dropout_prob", "dropout_rate")
 LAYER_DROP_SUFFIXES = ("drop_path_rate", "layerdrop")  # overridden only where they are nonzero
@@ -50,7 +50,10 @@ class BackboneLoader:
                 config = build_network_config(backbone, **overrides)
                 # On CUDA, transformers would otherwise download and run kernels from the Hub.
                 network = auto_class.from_pretrained(
-                    backbone.checkpoint, config=config, dtype="float32", use_kernels=False
+                    get_checkpoint_location(backbone.checkpoint),
+                    config=config,
+                    dtype="float32",
+                    use_kernels=False,
                 )
                 if backbone.mlp:
                     _prune_mlps(network, backbone.mlp)
@@ -59,7 +62,7 @@ class BackboneLoader:
 
     def load_tokenizer(self, role: str, backbone: BackboneConfig) -> Any:
         saved_directory = self.find_saved_directory(role)
-        source = saved_directory or backbone.checkpoint
+        source = saved_directory or get_checkpoint_location(backbone.checkpoint)
         with suppress_transformers_output():
             config = None if saved_directory else _read_network_config(source)
             tokenizer = AutoTokenizer.from_pretrained(source, config=config, trust_remote_code=False)
@@ -103,7 +106,7 @@ def _read_network_config(checkpoint: str | Path) -> Any:
 
 def build_network_config(backbone: BackboneConfig, **overrides: Any) -> Any:
     """Read the checkpoint's config and apply `layers`, `dropout` and `overrides`. Validate `mlp`."""
-    config = _read_network_config(backbone.checkpoint)
+    config = _read_network_config(get_checkpoint_location(backbone.checkpoint))
     config = getattr(config, "vision_config", config)  # CLIP has a vision and a text config
     if backbone.layers:
         depth_key = "num_decoder_layers" if config.is_encoder_decoder else "num_hidden_layers"

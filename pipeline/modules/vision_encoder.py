@@ -17,7 +17,7 @@ from ..data.batching.batches import ImageBatch
 from ..data.images.transforms import augment_pixels
 from ..devices import supports_bf16
 from ..errors import InputError
-from .backbone_config import VisionConfig
+from .backbone_config import VisionConfig, get_checkpoint_location
 from .backbones import BackboneLoader
 
 # These parameters do not affect the patch features, so they would never receive a gradient.
@@ -52,7 +52,9 @@ class VisionEncoder(nn.Module):
     def _read_pixel_statistics(self) -> tuple[list[float], list[float]]:
         if timm_config := getattr(self.network.config, "pretrained_cfg", None):
             return timm_config["mean"], timm_config["std"]
-        settings, _ = ImageProcessingMixin.get_image_processor_dict(self.config.checkpoint)
+        settings, _ = ImageProcessingMixin.get_image_processor_dict(
+            get_checkpoint_location(self.config.checkpoint)
+        )
         return settings["image_mean"], settings["image_std"]
 
     def forward(self, images: ImageBatch) -> Tensor:

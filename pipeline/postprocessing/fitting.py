@@ -1,22 +1,20 @@
-"""Fit the postprocessing of a trained model: reranker, graph answering, calibration and OOD detection."""
+"""Fit the postprocessing of a trained model: reranker, graph gate, calibration and OOD detection."""
 
 import logging
 from collections.abc import Mapping, Sequence
 
 import polars as pl
-import torch
 from torch import Tensor
 
 from ..data.accuracy import compute_exact_match
-from ..data.batching.collators import collate_images
 from ..data.images.image_cache import ImageCache
-from ..graph_answers.embedder import ENCODER_ROLE
-from ..graph_answers.training.fitting import GraphInputs, fit_gate, train_graph_answerer
-from ..models.base import Candidate
-from ..modules.backbones import BackboneLoader
+from ..errors import InputError
+from ..graph_answers.answerer import GraphAnswerer
+from ..graph_answers.training.fitting import fit_gate
+from ..models.base import Candidate, VQAModel
+from ..models.feature_caches import create_feature_reader
 from ..modules.feature_sampling import sample_image_features
 from ..modules.feature_scaler import pool_features
-from ..modules.text_encoder import TextEncoder
 from .calibration import PlattScaling
 from .config import RerankerSettings
 from .ood_detector import OODDetector
@@ -31,29 +29,27 @@ SIGNIFICANCE_LEVEL = 0.025
 class PostprocessingFitter:
     """Retains the gate and calibration fitted on validation rows, for reuse after `refit`."""
 
-    def __init__(
-        self, reranker_settings: RerankerSettings, graph_inputs: GraphInputs | None, seed: int
-    ) -> None:
-        self.reranker_settings, self.graph_inputs, self.seed = reranker_settings, graph_inputs, seed
+    def __init__(self, reranker_settings: RerankerSettings, seed: int) -> None:
+        self.reranker_settings, self.seed = reranker_settings, seed
         self.uses_reranker, self.calibration = reranker_settings.is_enabled, PlattScaling()
         self.gate_state: dict[str, Tensor] = {}
         self.validation_predictions: list[str] = []  # of the predictor that was fitted with validation rows
 
     def fit_predictor(
         self,
-        predictor: Predictor,
+        model: VQAModel,
         train_rows: pl.DataFrame,
         caches: Mapping[str, ImageCache],
         validation_rows: pl.DataFrame | None = None,
+        answerer: GraphAnswerer | None = None,
     ) -> Predictor:
-        """Add the postprocessing to `predictor`, which has none, and return it."""
-        model, (name, encoder) = predictor.model, next(iter(predictor.model.image_encoders.items()))
-
-        @torch.no_grad()
-        def read_features(keys: Sequence[str], view_offset: int | None) -> Tensor:
-            return encoder(collate_images(caches[name].read(keys, view_offset)).to(model.device))
-
-        predictor.reranker_settings = self.reranker_settings
+        """Return `model` with its postprocessing. `answerer` is trained, except for its gate."""
+        if self.reranker_settings.recall and not model.text_encoder:
+            raise InputError(
+                "opinions.recall needs a text encoder, which the start_from model lacks. Set recall: 0."
+            )
+        questions = [] if validation_rows is None else validation_rows["question"].to_list()
+        predictor = Predictor(model, model.create_collator(questions), self.reranker_settings)
         answers: list[Answer] = []  # the current predictor's answers to `validation_rows`, if computed
         if self.uses_reranker:
             predictor.reranker = fit_reranker(self.reranker_settings, model, train_rows, caches, self.seed)
@@ -63,19 +59,14 @@ class PostprocessingFitter:
                 logger.info("The reranker is dropped: validation accuracy is significantly higher without it")
                 self.uses_reranker, predictor.reranker, answers = False, None, []
 
-        if inputs := self.graph_inputs:
-            logger.info("Training graph answering on %d triples", len(inputs.triples))
-            backbones = BackboneLoader()  # the model's own loader may be restricted to a saved directory
-            text_encoder = TextEncoder(inputs.settings.text_encoder, backbones, ENCODER_ROLE)
-            model.backbones.components += backbones.components
-            answerer = train_graph_answerer(inputs, train_rows, read_features, text_encoder, self.seed)
+        if answerer:
             if validation_rows is not None:
                 answers = predict_rows(predictor, caches, validation_rows, GRAPH_CANDIDATE_COUNT - 1)
                 candidates = [
                     [Candidate(a.answer, a.confidence or 0) for a in (top_answer, *top_answer.runners_up)]
                     for top_answer in answers
                 ]
-                fit_gate(answerer, validation_rows, candidates, read_features)
+                fit_gate(answerer, validation_rows, candidates, create_feature_reader(model, caches))
                 self.gate_state = answerer.gate.state_dict()
             answerer.gate.load_state_dict(self.gate_state)
             predictor.graph_answerer, answers = answerer, []
@@ -89,6 +80,7 @@ class PostprocessingFitter:
                 confidences.drop_nulls().to_list(), is_correct.filter(confidences.is_not_null()).to_list()
             )
         predictor.calibration = self.calibration
+        name, encoder = next(iter(model.image_encoders.items()))
         vectors = sample_image_features(
             encoder, train_rows, lambda rows: caches[name].read(rows["image"].to_list()), pool_features
         )

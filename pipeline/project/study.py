@@ -9,10 +9,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from ..errors import InputError
-from ..evaluation.export import export_scores, is_private_run
+from ..evaluation.export import export_scores
 from ..json_io import read_json
 from ..paths import ARTIFACTS, PARAMS_FILE, STUDIES_DIRECTORY, STUDIES_FILE
 from ..privacy import redact_paths
+from ..provenance import is_private_run
 from ..registry import list_model_names
 from .execution_options import ExecutionOptions
 from .settings import (

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..data.download.catalog import CATALOG
+from ..models.origin import PRIVATE_DATA_HEADING
 from ..paths import ARTIFACTS, get_fold_name
+from ..provenance import Provenance, SourceProvenance, TriplesProvenance
 from .formatting import describe_folds, format_audit, format_score_rows
 from .runs import Run, RunGroup
 
@@ -13,7 +15,7 @@ ROCO_ATTRIBUTION = (
 )
 CONTINUED_NOTICE = "- It started from a model that was trained elsewhere, whose data and licences apply too."
 PRIVATE_DATA_NOTICE = (
-    "- **Trained on private data.** The weights and config.json can reveal it, and under `recall` "
+    f"- **{PRIVATE_DATA_HEADING}.** The weights and config.json can reveal it, and under `recall` "
     "they hold a vector of each training image and question, with its answer. Share with care."
 )
 UMLS_NOTICE = (
@@ -30,7 +32,7 @@ LIMITATIONS = """\
 - The pretrained checkpoints named in config.json have licences of their own."""
 
 
-def render_model_card(run: Run, audit: Mapping[str, Any], sources: Mapping[str, Any]) -> str:
+def render_model_card(run: Run, audit: Mapping[str, Any], sources: Provenance) -> str:
     """Return the model card of `run` as Markdown.
 
     Args:
@@ -62,7 +64,7 @@ def render_model_card(run: Run, audit: Mapping[str, Any], sources: Mapping[str, 
 def _describe_location(run: Run) -> str:
     if not run.fold_count:
         return "This directory is all that it needs:"
-    first_directory = ARTIFACTS.get_model(run.name, fold=0)
+    first_directory = ARTIFACTS.get_fitted_model(run.name, fold=0)
     return (
         f"It was cross-validated, so there are {run.fold_count} models, from `{first_directory}` "
         f"to `{get_fold_name(run.fold_count - 1)}`. Each of those directories is all that its model needs. "
@@ -70,36 +72,40 @@ def _describe_location(run: Run) -> str:
     )
 
 
-def _format_data_sources(run: Run, sources: Mapping[str, Any]) -> str:
+def _format_data_sources(run: Run, sources: Provenance) -> str:
     dataset, model = sources["datasets"][run.dataset], sources["models"][run.model]
-    caption_sources = sources["captions"].values()
+    caption_sources, training = sources["captions"].values(), model["datasets"][run.dataset]
     lines = [f"- Questions: {_format_attribution(dataset)}."]
     if model["is_continued"]:
         lines.append(CONTINUED_NOTICE)
-    uses_captions = model["organ_graph_is_derived"] or (model["uses_stage_one"] and not model["is_continued"])
+    uses_captions = training["organ_graph_is_derived"] or (
+        model["uses_stage_one"] and not model["is_continued"]
+    )
     if uses_captions:
         lines += [f"- Captions: {_format_attribution(source)}." for source in caption_sources]
         if sources["terminology"]:
             lines.append(f"- Terminology: {_format_attribution(sources['terminology'])}.")
-    if organ_graph_source := model["organ_graph_source"]:
+    if organ_graph_source := training["organ_graph_source"]:
         lines.append(f"- Organ graph: {organ_graph_source.removesuffix('.')}.")
-    lines += _format_triples_source(model.get("triples"), sources["terminology"])
-    # A `start_from` model may have been pretrained on the same captions.
-    may_use_captions = uses_captions or model["is_continued"]
-    if dataset["private"] or (may_use_captions and any(source["private"] for source in caption_sources)):
+    lines += _format_triples_source(training["triples"], sources["terminology"])
+    if training["private"]:
         lines.append(PRIVATE_DATA_NOTICE)
     return "\n".join(lines)
 
 
-def _format_triples_source(triples: Mapping[str, Any] | None, terminology: Mapping[str, Any]) -> list[str]:
+def _format_triples_source(
+    triples: TriplesProvenance | None, terminology: SourceProvenance | None
+) -> list[str]:
     """Return the Markdown list items on the source of `triples`, with any redistribution restriction."""
     if not triples:
         return []
     if triples["origin"] == "slake":
-        return [f"- Triples: the KG directory of {_format_attribution({**triples, 'format': 'slake'})}."]
+        source = SourceProvenance(format="slake", private=False, synthetic=triples["synthetic"])
+        return [f"- Triples: the KG directory of {_format_attribution(source)}."]
     if triples["origin"] == "knowledge":
         line = "- Triples: the files of `knowledge.path`, under their makers' license."
         return [line, PRIVATE_TRIPLES_NOTICE] if triples["private"] else [line]
+    assert terminology
     line = f"- Triples: the caption graph's facts, from {_format_attribution(terminology)}."
     return [line, UMLS_NOTICE] if terminology["format"] == "umls" and not terminology["synthetic"] else [line]
 
@@ -113,7 +119,7 @@ def _format_score_table(run: Run, display_name: str) -> str:
     return "\n\n".join([table, *describe_folds([summary])])
 
 
-def _format_attribution(source: Mapping[str, Any]) -> str:
+def _format_attribution(source: SourceProvenance) -> str:
     source_format = source["format"]
     if source["synthetic"]:
         return "kgvqa's synthetic demo set, which says nothing about real images"

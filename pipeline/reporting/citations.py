@@ -44,10 +44,10 @@ def format_cited_example(runs: Sequence[Run]) -> str:
 
 
 def index_triples(artifacts: ArtifactPaths) -> dict[str, list[dict[str, str]]]:
-    """Return the triples by lower-case head and tail. The result is empty if their stage did not run."""
+    """Return the triples of all datasets by lower-case head and tail. Without any, the result is empty."""
     triples_by_entity: dict[str, list[dict[str, str]]] = {}
-    if artifacts.triples.is_file() and artifacts.triples.stat().st_size:
-        for triple in pl.read_parquet(artifacts.triples).iter_rows(named=True):
+    if files := artifacts.list_files(artifacts.get_triples("*")):
+        for triple in pl.read_parquet(files).unique(maintain_order=True).iter_rows(named=True):
             for entity in {triple["head"].lower(), triple["tail"].lower()}:
                 triples_by_entity.setdefault(entity, []).append(triple)
     return triples_by_entity

@@ -109,8 +109,7 @@ class CaptionGraph:
         caption_keys = pl.scan_parquet(self.artifacts.get_graph_table("captions")).filter(
             pl.col("nodes").list.contains(node_index)
         )
-        file_pattern = self.artifacts.get_caption_text("*")
-        captions = pl.scan_parquet(sorted(file_pattern.parent.glob(file_pattern.name)))
+        captions = pl.scan_parquet(self.artifacts.list_files(self.artifacts.get_caption_text("*")))
         rows = captions.join(caption_keys, on="key", how="semi").unique("key").sort("key").head(MAX_CAPTIONS)
         return [shorten(caption, 160) for caption in rows.collect()["caption"]]
 

@@ -1,9 +1,7 @@
 """Write the report: a self-contained HTML page, beside the score tables."""
 
 import json
-import platform
 from collections.abc import Mapping, Sequence
-from importlib.metadata import version
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -11,10 +9,11 @@ from typing import Any
 import polars as pl
 from jinja2 import Environment, StrictUndefined
 
-from ..evaluation.export import is_private_run
 from ..json_io import read_json
+from ..models.origin import ModelOrigin
 from ..paths import ArtifactPaths
 from ..privacy import redact_paths
+from ..provenance import Provenance, is_private_run
 from ..saliency.rendering import GRAD_CAM_DESCRIPTION, format_color_key
 from .citations import format_cited_example, format_fact
 from .figures import plot_calibration, plot_curves
@@ -27,9 +26,6 @@ from .runs import Run, RunGroup, group_runs
 from .tables import format_breakdown_tables, write_score_tables
 
 TEMPLATE_FILE = Path(__file__).with_name("page.html")
-REPORTED_PACKAGES = (
-    "torch", "transformers", "accelerate", "torch-geometric", "scispacy", "pykeen", "dvc", "numpy",
-)  # fmt: skip
 METRIC_HEADERS = {"accuracy": "Overall", "extracted_accuracy": "Extracted"}
 EMPTY_CELLS = {"", "–"}
 TEXT_METRIC_HEADERS = {
@@ -45,8 +41,9 @@ GRAPH_STAT_HEADERS = {
 def write_report(
     runs: Sequence[Run],
     artifacts: ArtifactPaths,
-    sources: Mapping[str, Any],
-    settings: Any,
+    sources: Provenance,
+    settings: Mapping[str, object],
+    origins: Mapping[str, ModelOrigin],
     output_directory: Path,
 ) -> str:
     """Write index.html, citation.txt and the score tables, and return the content of scores.txt.
@@ -55,6 +52,7 @@ def write_report(
         runs: Scored runs, each with its dataset's audit.json in its directory.
         sources: The provenance record from the `check` stage.
         settings: The resolved params and profile, which the page shows as JSON, without local paths.
+        origins: What trained each run, by its name.
     """
     groups = group_runs(runs)
     groups_by_dataset = {
@@ -84,7 +82,7 @@ def write_report(
         color_key=format_color_key(),
         format_fact=format_fact,
         settings=json.dumps(redact_paths(settings, artifacts.root.parent), indent=2),
-        versions={"python": platform.python_version()} | {name: version(name) for name in REPORTED_PACKAGES},
+        environments=_describe_origins(origins),
     )
     (output_directory / "index.html").write_text(html, encoding="utf-8")
     (output_directory / "citation.txt").write_text(format_cited_example(public_runs), encoding="utf-8")
@@ -125,6 +123,19 @@ def _build_dataset_section(groups: Sequence[RunGroup], sources: Mapping[str, Any
         "audit": format_audit(read_json(groups[0].runs[0].directory / "audit.json")),
         "breakdowns": [(title, _drop_empty_columns(rows)) for title, rows in breakdowns if rows],
     }
+
+
+def _describe_origins(origins: Mapping[str, ModelOrigin]) -> dict[str, list[str]]:
+    """Return the names of the runs that share each description of a device, precision and versions."""
+    names_by_description: dict[str, list[str]] = {}
+    for name, origin in origins.items():
+        features = ", ".join(
+            f"{kind.replace('_', ' ')} in {precision}" for kind, precision in origin.feature_precision.items()
+        )
+        versions = ", ".join(f"{package} {version}" for package, version in origin.versions.items())
+        description = f"Device: {origin.device}. Cached features: {features or 'none'}. {versions}."
+        names_by_description.setdefault(description, []).append(name)
+    return names_by_description
 
 
 def _drop_empty_columns(rows: Sequence[TableRow]) -> list[TableRow]:

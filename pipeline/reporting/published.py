@@ -34,7 +34,8 @@ def compare_with_paper(model: str, summary: Mapping[str, Any], sources: Mapping[
     is_pretrained = uses_stage_one and not is_continued
     caption_formats = {source["format"] for source in sources["captions"].values()}
     is_test_split = summary["scored_on"] == "test"
-    postprocessing = "graph answering" if sources["models"][model].get("triples") else "reranker"
+    has_triples = sources["models"][model]["datasets"][summary["dataset"]]["triples"]
+    postprocessing = "graph answering" if has_triples else "reranker"
     differences = {
         f"{profile} profile": profile != "paper",
         f"{dataset['split']} split": dataset["split"] != PAPER_SPLITS[dataset["format"]],

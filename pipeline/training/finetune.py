@@ -1,4 +1,4 @@
-"""Stage two: fine-tune any VQA model on a split's questions, then fit its postprocessing."""
+"""Stage two: fine-tune any VQA model on a split's questions."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -16,17 +16,13 @@ from ..data.answers import normalize_answer
 from ..data.batching.batches import QuestionBatch, TrainingExamples
 from ..data.batching.collators import QuestionCollator, load_question_samples
 from ..data.images.image_cache import ImageCache, write_image_cache
-from ..errors import InputError
-from ..graph_answers.training.fitting import GraphInputs
 from ..models.base import VQAModel
 from ..models.prediction import predict_network_answers
 from ..modules.feature_sampling import sample_image_features
-from ..postprocessing.config import RerankerSettings
-from ..postprocessing.fitting import PostprocessingFitter
-from ..postprocessing.predictor import Predictor
 from .config import FinetuningConfig
 from .optimizer import apply_tuning_config, is_trainable
 from .paraphrases import train_on_paraphrases
+from .phases import FINAL, SELECTION, select_training_rows
 from .sampler import GroupedBatchSampler
 from .trainer import Trainer, TrainingContext
 
@@ -35,12 +31,9 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class QuestionDataset:
-    rows: pl.DataFrame  # training, validation and test rows
+    rows: pl.DataFrame  # training and validation rows
     images: pl.DataFrame  # the image index, with file locations
     shared_cache: ImageCache  # the input of the encoder named `vision`
-
-    def select_splits(self, *splits: str) -> pl.DataFrame:
-        return self.rows.filter(pl.col("part").is_in(splits))
 
 
 @dataclass(frozen=True)
@@ -49,9 +42,7 @@ class FinetuningJob:
     is_new_model: bool  # false if `create_model` loads a fine-tuned model
     dataset: QuestionDataset
     config: FinetuningConfig
-    reranker_settings: RerankerSettings
     seed: int
-    graph_inputs: GraphInputs | None = None
 
 
 class QuestionTask:
@@ -109,59 +100,32 @@ class QuestionTask:
         return metrics["overall"], metrics
 
 
-def finetune_model(job: FinetuningJob, context: TrainingContext, output_directory: Path) -> list[str]:
-    """Train on all processes, then fit the postprocessing and save the model on the main process.
-
-    Returns:
-        On the main process, the prediction for each validation row, made before any refit on those rows.
-    """
-    validation_rows, is_main_process = (
-        job.dataset.select_splits("validation"),
-        context.accelerator.is_main_process,
-    )
-    model, task, best_fraction = train_model(
-        job, job.dataset.select_splits("train"), validation_rows, context
-    )
-    fitter = PostprocessingFitter(job.reranker_settings, job.graph_inputs, job.seed)
-    if is_main_process:
-        predictor = fitter.fit_predictor(
-            Predictor(model, task.collator), task.train_rows, task.caches, validation_rows
-        )
+def finetune_model(job: FinetuningJob, context: TrainingContext, output_directory: Path) -> None:
+    """Train on all processes, and save each phase's network in its subdirectory of `output_directory`."""
+    best_fraction = train_network(job, context, output_directory / (SELECTION if job.config.refit else FINAL))
     if job.config.refit:
         logger.info(
             "Refitting on training and validation rows, for %.0f%% of the schedule", 100 * best_fraction
         )
-        model = predictor = None  # type: ignore[assignment]  # frees their memory
         directory = context.checkpoint_directory / "refit"
         context = replace(context, checkpoint_directory=directory, log_metrics=lambda step, metrics: None)
-        rows = job.dataset.select_splits("train", "validation")
-        model, task, _ = train_model(job, rows, None, context, best_fraction)
-        if is_main_process:
-            predictor = fitter.fit_predictor(Predictor(model, task.collator), task.train_rows, task.caches)
-    if is_main_process:
-        predictor.save_pretrained(output_directory)
-    context.accelerator.wait_for_everyone()
-    return fitter.validation_predictions
+        train_network(job, context, output_directory / FINAL, refit_fraction=best_fraction)
 
 
-def train_model(
-    job: FinetuningJob,
-    train_rows: pl.DataFrame,
-    validation_rows: pl.DataFrame | None,
-    context: TrainingContext,
-    schedule_fraction: float = 1.0,
-) -> tuple[VQAModel, QuestionTask, float]:
-    """Return the trained model, its task, and the selected step as a fraction of the schedule."""
+def train_network(
+    job: FinetuningJob, context: TrainingContext, output_directory: Path, refit_fraction: float | None = None
+) -> float:
+    """Train and save a network, and return its selected step as a fraction of the schedule.
+
+    With `refit_fraction`, it trains on the validation rows too, for that fraction of the schedule.
+    """
     torch.manual_seed(job.seed)
-    train_rows, all_rows = unify_answer_spellings(train_rows), job.dataset.rows
+    rows, is_refit = job.dataset.rows, refit_fraction is not None
+    train_rows = select_training_rows(rows, includes_validation=is_refit)
+    validation_rows = None if is_refit else rows.filter(part="validation")
     model = job.create_model(TrainingExamples.from_rows(train_rows))
-    if job.reranker_settings.recall and not model.text_encoder:
-        raise InputError(
-            "opinions.recall needs a text encoder, which the start_from model lacks. Set recall: 0."
-        )
-    # Validate the test rows too, so that an invalid question fails before training.
-    labels = [f"Question {id_}" for id_ in all_rows["id"]]
-    model.create_collator().validate_questions(all_rows["question"].to_list(), labels)
+    labels = [f"Question {id_}" for id_ in rows["id"]]
+    model.create_collator().validate_questions(rows["question"].to_list(), labels)
     if job.config.rewordings and job.is_new_model and model.text_encoder:
         train_on_paraphrases(model.text_encoder, train_rows, job.seed, context.accelerator)
     with apply_tuning_config(model, job.config):
@@ -175,21 +139,16 @@ def train_model(
 
         if job.is_new_model:
             model.fit_feature_scalers(sample_features)
-        collator = model.create_collator(
-            job.dataset.select_splits("train", "validation")["question"].to_list()
-        )
+        collator = model.create_collator(rows["question"].to_list())
         task = QuestionTask(
             train_rows, validation_rows, caches, collator, job.config, job.seed, context.is_compiled
         )
         trainer = Trainer(model, task, job.config, context)
-        return model, task, trainer.train(schedule_fraction).best_step / trainer.total_steps
-
-
-def unify_answer_spellings(rows: pl.DataFrame) -> pl.DataFrame:
-    """Replace each answer by its most frequent spelling, so that `yes` and `Yes.` are one target."""
-    normalized_answer = pl.col("answer").map_elements(normalize_answer, pl.String)
-    rows = rows.with_columns(pl.col("answer").str.replace_all(r"\s+", " "), normalized=normalized_answer)
-    return rows.with_columns(pl.col("answer").mode().min().over("normalized")).drop("normalized")
+        best_step = trainer.train(refit_fraction or 1.0).best_step
+    if context.accelerator.is_main_process:
+        model.save_pretrained(output_directory)
+    context.accelerator.wait_for_everyone()
+    return best_step / trainer.total_steps
 
 
 def create_training_caches(
@@ -204,7 +163,7 @@ def create_training_caches(
             continue
         directory = context.checkpoint_directory / name
         if accelerator.is_main_process:
-            images = dataset.images.join(dataset.select_splits("train", "validation"), on="image", how="semi")
+            images = dataset.images.join(dataset.rows, on="image", how="semi")
             encode_images = (
                 encoder.to(accelerator.device).compute_cached_features if caches_features else None
             )

@@ -15,13 +15,13 @@ from pipeline.errors import InputError
 from pipeline.evaluation.protocols import PAPER_SPLITS
 from pipeline.paths import PARAMS_FILE
 
-from .records.checkpoints import fingerprint_checkpoints
+from .records.checkpoints import pin_checkpoints
 from .records.plan import Plan, read_plan
 from .records.schema import Params
 from .records.sources import fingerprint_sources
 from .records.validation import read_validated_yaml
 
-DISK_GB = 500  # pixels of 200,000 images and 25 full-size models, in the workspace and in DVC's cache
+DISK_GB = 700  # pixels of 200,000 images and 25 full-size runs, in the workspace and in DVC's cache
 ROCO_HINT = (
     "the image links in ROCO's GitHub repository no longer work. Unpack the copy at "
     "https://www.kaggle.com/datasets/virajbagal/roco-dataset, or run `kgvqa download rocov2 --to ROOT`"
@@ -88,7 +88,7 @@ def check_machine() -> Iterator[Requirement]:
 
 
 def check_loading(plan: Plan) -> Iterator[Requirement]:
-    yield try_loading("Checkpoints", partial(fingerprint_checkpoints, plan))
+    yield try_loading("Checkpoints", partial(pin_checkpoints, plan))
     link_settings = plan.profile.link
     if plan.builds_caption_graph and link_settings.ner_model:
         from kg.linking.ner import load_ner_model

@@ -12,7 +12,7 @@ from pipeline.json_io import read_json, write_json
 from pipeline.paths import ARTIFACTS, get_fold_name
 from pipeline.postprocessing.predictor import Predictor
 
-from ..orchestration.runner.digests import hash_files, hash_value
+from ..orchestration.runner.digests import hash_directory, hash_value
 from .images import read_located_images
 
 
@@ -24,14 +24,13 @@ def predict_split(model_run: str, dataset: str, split: str, device: str, output_
         for fold in rows_by_fold
     }
     for fold, rows in rows_by_fold.items():
-        model_directory = ARTIFACTS.get_model(model_run, fold)
-        model_files = sorted(set(model_directory.iterdir()) - {ARTIFACTS.get_model_card(model_run)})
+        model_directory = ARTIFACTS.get_fitted_model(model_run, fold)
         write_predictions(
             Predictor.from_pretrained(model_directory, select_device(device)),
             rows,
             read_located_images("questions", dataset),
             ImageCache(ARTIFACTS.get_image_cache("questions", dataset)),
-            hash_files(model_files),
+            hash_directory(model_directory),
             directories[fold],
         )
     if None not in directories:

@@ -55,7 +55,7 @@ def public_report(tmp_path_factory):
     audit = AUDIT | {"test_patients": 5, "test_patients_in_training": 2}
     write_json(factory.artifacts.get_audit_summary(DATASET), audit)
     write_graph(factory.artifacts)
-    write_report(create_runs(factory, sources), factory.artifacts, sources, {"note": MARKUP * 9}, root)
+    write_report(create_runs(factory, sources), factory.artifacts, sources, {"note": MARKUP * 9}, {}, root)
     return root / "index.html"
 
 
@@ -75,7 +75,7 @@ def private_report(tmp_path_factory):
         runs.append(
             Run.load_external(directory, run.model, DATASET) if run.is_external else Run.load(directory)
         )
-    write_report(runs, factory.artifacts, sources, {}, root)
+    write_report(runs, factory.artifacts, sources, {}, {}, root)
     return root / "index.html"
 
 

@@ -30,5 +30,5 @@ def test_stage_closures_exclude_library_modules(tmp_path, monkeypatch):
     stages = [path.stem for path in Path("stages").glob("[!_]*.py")]
     closure = {path for stage in stages for path in fingerprinter.collect_digests(stage)}
     library_modules = {"kg/graph.py", "kg/linking/api.py", "pipeline/captioning.py"}
-    assert {"kg/__init__.py", "pipeline/__init__.py"} <= closure and closure.isdisjoint(library_modules)
+    assert "kg/linking/link.py" in closure and closure.isdisjoint(library_modules)
     assert all(Path(path).is_file() for path in library_modules)

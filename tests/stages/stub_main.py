@@ -9,12 +9,16 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+from pipeline.json_io import write_json
 from stages.orchestration.runner.digests import hash_value
 from stages.orchestration.runner.main import main
+from stages.shared.cache_summary import SUMMARY_FILE
+from stages.shared.images import read_image_index
 
 STUBBED_STAGES = {
     "demo_data", "link", "build_graph", "embed_graph", "embed_concepts", "audit", "encode_images",
-    "encode_caption_images", "pretrain", "finetune", "predict", "evaluate", "card", "predict_transfer",
+    "encode_caption_images", "pretrain", "finetune", "fit_graph_answers", "postprocess", "predict",
+    "evaluate", "card", "predict_transfer",
     "evaluate_transfer", "evaluate_external", "summarize_validation", "gallery", "report",
 }  # fmt: skip
 
@@ -26,6 +30,9 @@ def run_stub(stage, *arguments):
     for output in stage.declaration.outputs:
         file = output if output.suffix else output / "README.md"
         file.write_text(f'"{hash_value([stage.input_digests, file])}"')
+    if stage.name == "encode_images":  # `fingerprint_inputs` reads the summary
+        digests = dict(read_image_index("questions", *arguments).select("image", "digest").rows())
+        write_json(output / SUMMARY_FILE, {"precision": {}, "image_digests": digests})
 
 
 if __name__ == "__main__":

@@ -30,6 +30,7 @@ from tests.projects import ROOT, parse_executed_stages
         ("start_from.stage_one", "artifacts/stage_one", "Copy it out of artifacts/ first"),
         ("mmcap.training.epoch", 1, "tiny.yaml: mmcap.training.epoch: unknown key. Did you mean epochs?"),
         ("kg_cmi.training.parts.text", {}, "unknown part text"),
+        ("baseline.training.rewordings", True, "rewordings tunes the text encoder, which is frozen"),
         ("kg_cmi.training.augment", True, "augment needs pixels"),
         (
             "link.ner_model",
@@ -80,6 +81,8 @@ def test_start_from_rejects_other_image_features(
 ):
     run_check({f"start_from.{model_kind}": str(completed_project / "artifacts" / directory)})
     other_checkpoint = shutil.copytree(checkpoints / "vit", tmp_path / "other/vit")
+    run_check({"vision.checkpoint": str(other_checkpoint)})  # a moved checkpoint is the same one
+    (other_checkpoint / "preprocessor_config.json").write_text('{"image_mean": [0, 0, 0]}')
     for checkpoint, image_size in ((other_checkpoint, 32), (checkpoints / "vit", 48)):
         with pytest.raises(
             InputError, match=rf"start_from\.{model_kind}: .* was trained on other image features"
@@ -124,7 +127,7 @@ def test_check_deletes_stale_records_but_no_user_file(stubbed_project, run_check
     run_check()
     assert {name: (stubbed_project / "artifacts" / name).read_text() for name in user_files} == user_files
     assert not list((stubbed_project / "artifacts/checks").rglob("*demo*"))
-    assert not (stubbed_project / "artifacts/captions/text/demo.parquet").exists()
+    assert not (stubbed_project / "artifacts/captions/text/demo").exists()
 
 
 def test_dvc_repro_stops_at_check(stubbed_project):

@@ -13,8 +13,6 @@ from pipeline.inference import VQAPipeline
 from tests.projects import ENVIRONMENT, Project
 from tests.tiny_checkpoints import create_profile
 
-pytestmark = pytest.mark.slow
-
 FOLD_COUNT = 3
 SITES = ["Northfield", "Southmead"]
 KILL_SCRIPT = """
@@ -52,7 +50,7 @@ def cross_validated_project(build_once, checkpoints):
             "datasets": {"cv": entry | {"breakdown": ["site"]}, "one": entry | {"fold": 1}},
             "external": {"vlm-1.5": {"dataset": "cv", "predictions": "vlm.csv"}},
         })  # fmt: skip
-        project.repro("fingerprint_inputs", "split", "encode_images")
+        (project / "first.log").write_text(project.run("dvc", "repro", "fingerprint_inputs"))
         command = [sys.executable, "-c", KILL_SCRIPT, "finetune", "baseline", "cv", "0"]
         assert subprocess.run(command, cwd=root, env=ENVIRONMENT).returncode < 0
         (project / "repro.log").write_text(project.run("dvc", "repro"))
@@ -104,11 +102,24 @@ def test_private_values_are_not_in_reports_or_git(cross_validated_project):
     assert "vlm.csv" not in project.run("git", "status", "--short")
 
 
+def test_skipped_stages_and_folds_leave_no_empty_or_placeholder_file(cross_validated_project):
+    project = cross_validated_project
+    assert "is empty" not in (project / "first.log").read_text() + (project / "repro.log").read_text()
+    files = [path for path in (project / "artifacts").rglob("*") if path.is_file()]
+    assert {path.name for path in files if not path.stat().st_size} <= {"skipped.jsonl"}
+    for directory, expected in (("stage_one", set()), ("models/baseline-cv-0", {"README.md"})):
+        assert {path.name for path in (project / "artifacts" / directory).iterdir()} == {
+            "NOTE.txt"
+        } | expected
+    assert "WARNING" not in project.run("dvc", "plots", "show", "--out", project.root.parent / "plots")
+
+
 def test_run_directory_names_fold_models(cross_validated_project):
     with pytest.raises(InputError, match="Use one of artifacts/runs/baseline-cv-0/fold-0 to fold-2"):
         VQAPipeline(cross_validated_project / "artifacts/models/baseline-cv-0")
 
 
+@pytest.mark.slow
 def test_scoring_changes_rerun_no_model(cross_validated_project, tmp_path):
     project = cross_validated_project.copy(tmp_path / "project")
     project.override_settings({"datasets.cv.public_columns": ["site"]})

@@ -3,18 +3,24 @@
 import json
 import re
 import shutil
+from importlib.metadata import version
 
 import pytest
 import yaml
 from safetensors.torch import load_file
 
 from pipeline.data.answers import normalize_answer
+from stages.orchestration.records.builder import RUN_STAGES
 from tests.projects import ROOT, Project, parse_executed_stages
 from tests.tiny_checkpoints import create_profile
 
 MODELS = ["mmcap", "kg_cmi", "baseline"]
 TEST_ROW_COUNT = 29
 FORMAT_1_DIRECTORY = ROOT / "tests/fixtures/format_1"
+
+
+def list_file_names(directory):
+    return [path.name for path in directory.iterdir()]
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -41,15 +47,30 @@ def test_saved_model_contains_no_local_path(completed_project, checkpoints, dire
         assert [path for path in files if str(local_path).encode() in path.read_bytes()] == []
 
 
+@pytest.mark.parametrize(
+    ("directory", "precision_keys"),
+    [("stage_one", ["images"]), ("models/baseline-demo-0", ["images", "augmented_views"])],
+)
+def test_saved_model_records_its_origin(completed_project, directory, precision_keys):
+    origin = completed_project.read_json(f"artifacts/{directory}/origin.json")
+    assert (origin["private"], origin["device"], origin["versions"]["torch"]) == (
+        False,
+        "cpu",
+        version("torch"),
+    )
+    assert list(origin["feature_precision"]) == precision_keys
+    assert set(origin["feature_precision"].values()) <= {"float32", "bfloat16", "int8"}
+
+
 def test_finetune_rejects_stage_one_that_differs_from_its_digest(project):
     (project / "artifacts/stage_one/concepts.json").write_text("[]")
     log = project.run("python", "-m", "stages", "finetune", "mmcap", "demo", "0", expect_failure=True)
-    assert "artifacts/stage_one has changed since its digest was recorded" in log
+    assert "artifacts/stage_one has changed since it was recorded" in log
 
 
 def test_dvc_shows_metrics_and_curves(project):
     assert "accuracy.overall" in project.run("dvc", "metrics", "show")
-    project.run("dvc", "plots", "show")
+    assert "WARNING" not in project.run("dvc", "plots", "show")
     assert "validation/overall" in (project / "dvc_plots/index.html").read_text()
 
 
@@ -68,16 +89,16 @@ def test_dataset_models_setting_skips_other_models(project):
     project.override_settings({"datasets.demo.models": ["kg_cmi"]})
     assert "trains on" not in project.run("dvc", "repro")
     assert [path.parent.name for path in project.root.glob("reports/*/metrics.json")] == ["kg_cmi-demo-0"]
-    assert "is not trained on" in (project / "artifacts/models/mmcap-demo-0/README.md").read_text()
+    assert "is not trained on" in (project / "artifacts/models/mmcap-demo-0/NOTE.txt").read_text()
 
 
 @pytest.mark.slow
 def test_new_model_package_appears_in_report(project, add_model_package):
     add_model_package(project)
-    run_stages = {f"{name}@probe-demo-0" for name in ("finetune", "predict", "evaluate", "card")}
+    run_stages = {f"{name}@probe-demo-0" for name in RUN_STAGES}
     executed_stages = project.repro() - {"predict_transfer", "evaluate_transfer"}
     assert executed_stages == run_stages | {
-        "fingerprint_inputs@probe",
+        "fingerprint_inputs@probe-demo",
         "summarize_validation",
         "gallery",
         "report",
@@ -98,7 +119,7 @@ def test_baseline_needs_no_graph_and_reuses_features_after_data_move(checkpoints
         shutil.rmtree(project / "data/small" / name)
     assert project.run("dvc", "repro").count("trains on") == 1
     assert len(project.read_jsonl("reports/baseline-demo-0/predictions.jsonl")) == TEST_ROW_COUNT
-    assert not any((project / "artifacts/stage_one").iterdir())
+    assert list_file_names(project / "artifacts/stage_one") == ["NOTE.txt"]
 
     dataset = {"format": "slake", "path": str(shutil.move(project / "data/small/slake", tmp_path / "moved"))}
     datasets = {"demo": dataset | {"split": "official"}, "second": dataset | {"split": "by_image"}}
@@ -119,7 +140,7 @@ def test_start_from_stage_one_needs_no_graph(project, tmp_path):
         params.update(captions={}, models=["mmcap"], start_from={"stage_one": str(source_directory)})
     shutil.rmtree(project / "data/small/umls")
     project.repro()
-    assert not any((project / "artifacts/graph").iterdir())
+    assert list_file_names(project / "artifacts/graph") == ["NOTE.txt"]
     expected_weights = (source_directory / "model.safetensors").read_bytes()
     assert (project / "artifacts/stage_one/model.safetensors").read_bytes() == expected_weights
     assert "trained elsewhere" in (project / "artifacts/models/mmcap-demo-0/README.md").read_text()

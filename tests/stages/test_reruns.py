@@ -1,7 +1,10 @@
 """Stage invalidation: the stages that `dvc repro` reruns after each type of change."""
 
+import json
+import re
 import shutil
 
+import yaml
 from PIL import Image
 
 from tests.projects import Project
@@ -14,8 +17,22 @@ CODE_EDIT = "EDITED = True\n"
 
 def get_run_stages(*models, dataset="demo"):
     """Return the per-run stage names for `models` on `dataset`, plus SUMMARY_STAGES."""
-    names = "finetune", "predict", "evaluate", "card"
+    names = "finetune", "fit_graph_answers", "postprocess", "predict", "evaluate", "card"
     return {f"{name}@{model}-{dataset}-0" for model in models for name in names} | SUMMARY_STAGES
+
+
+def get_input_stages(*models):
+    return {f"fingerprint_inputs@{model}-demo" for model in models}
+
+
+def reverse_keys(value):
+    return {key: reverse_keys(value[key]) for key in reversed(value)} if isinstance(value, dict) else value
+
+
+def edit_json(project, path, edit_content):
+    content = project.read_json(path)
+    edit_content(content)
+    (project / path).write_text(json.dumps(content))
 
 
 def test_runtime_or_unused_profile_change_reruns_nothing(stubbed_project):
@@ -26,10 +43,11 @@ def test_runtime_or_unused_profile_change_reruns_nothing(stubbed_project):
 
 
 def test_split_change_does_not_rebuild_graph_and_revert_is_cached(stubbed_project):
-    metrics_file = "artifacts/scores/mmcap-demo-0/metrics.json"
+    metrics_file = "artifacts/scores/mmcap-demo-0/README.md"
     original_metrics = stubbed_project.read_json(metrics_file)
     stubbed_project.override_settings({"datasets.demo.split": "by_image"})
     split_stages = {"split@demo", "audit@demo", "evaluate_transfer", "evaluate_external"}
+    split_stages |= get_input_stages("mmcap", "kg_cmi")
     assert stubbed_project.repro() == split_stages | get_run_stages("mmcap", "kg_cmi")
     stubbed_project.override_settings({"datasets.demo.split": "official"})
     assert stubbed_project.repro() == set()
@@ -49,8 +67,8 @@ def test_trainer_comment_reruns_nothing_and_code_reruns_training(stubbed_project
     stubbed_project.append_text("pipeline/training/trainer.py", CODE_EDIT)
     assert stubbed_project.repro("finetune") == {
         "pretrain",
-        "fingerprint_inputs@mmcap",
-        "fingerprint_inputs@kg_cmi",
+        "fingerprint_inputs@mmcap-demo",
+        "fingerprint_inputs@kg_cmi-demo",
         "finetune@mmcap-demo-0",
         "finetune@kg_cmi-demo-0",
     }
@@ -58,7 +76,7 @@ def test_trainer_comment_reruns_nothing_and_code_reruns_training(stubbed_project
 
 def test_new_model_package_reruns_no_stage_of_other_models(stubbed_project, add_model_package):
     add_model_package(stubbed_project)
-    assert stubbed_project.repro() == {"fingerprint_inputs@probe"} | get_run_stages("probe")
+    assert stubbed_project.repro() == get_input_stages("probe") | get_run_stages("probe")
 
 
 def test_new_metric_reruns_no_prediction(stubbed_project):
@@ -88,7 +106,7 @@ def test_image_change_does_not_rebuild_graph(stubbed_project):
     Image.new("L", (40, 40), 90).save(stubbed_project / CAPTION_DIRECTORY / "images/DEMO_00001.jpg")
     executed_stages = stubbed_project.repro("pretrain", "organ_graph")
     assert "pretrain" in executed_stages
-    assert not executed_stages & (GRAPH_STAGES | {"organ_graph"})
+    assert not executed_stages & (GRAPH_STAGES | {"organ_graph@demo"})
 
 
 def test_caption_or_terminology_change_rebuilds_graph(stubbed_project):
@@ -103,7 +121,7 @@ def test_moved_data_directory_reruns_only_readers(stubbed_project, tmp_path):
     data_directory = shutil.move(stubbed_project / "data/small", tmp_path / "moved")
     params_file = stubbed_project / "params.yaml"
     params_file.write_text(params_file.read_text().replace("data/small", str(data_directory)))
-    readers = {"read_terminology", "read_captions@demo", "read_questions@demo", "organ_graph"}
+    readers = {"read_terminology", "read_captions@demo", "read_questions@demo", "organ_graph@demo"}
     assert stubbed_project.repro() == readers | {"report"}
 
 
@@ -127,9 +145,56 @@ def test_clone_reruns_nothing_after_pull(stubbed_project, tmp_path):
     cloned_project = Project(tmp_path / "clone")
     cloned_project.run("dvc", "pull")
     assert cloned_project.repro("--allow-missing") == set()
-    assert "data/small/umls" in cloned_project.run("dvc", "repro", expect_failure=True)
+    assert "data/small/umls is missing" in cloned_project.run("dvc", "repro")
+    log = cloned_project.run(
+        "dvc", "repro", "--force", "--single-item", "read_terminology", expect_failure=True
+    )
+    assert "data/small/umls" in log
+    cloned_project.run("dvc", "checkout")
     shutil.copytree(stubbed_project / "data/small", cloned_project / "data/small")
     assert cloned_project.repro() == set()
+
+
+def test_edits_that_decide_no_network_train_nothing(stubbed_project, checkpoints):
+    """The edits are made together, since one run in which nothing trains clears all of them."""
+    project, slake = stubbed_project, "data/small/slake"
+    project.override_settings({"mmcap.model.graph_answers": {"text_encoder": {"checkpoint": "local/bert"}}})
+    shutil.copytree(checkpoints, project / "local")
+    assert not {name for name in project.repro() if name.startswith(("pretrain", "finetune"))}
+
+    triples_file = project / slake / "KG/en_disease.csv"
+    triples_file.write_text(triples_file.read_text().replace("drainage", "aspiration"))
+    triples_file.rename(triples_file.with_name("en_diseases.csv"))  # the `source` of its triples
+    edit_json(project, f"{slake}/test.json", lambda rows: rows[0].update(answer="Edited"))
+    test_image = project.read_json(f"{slake}/test.json")[0]["img_name"]
+    Image.new("L", (40, 40), 90).save(project / slake / "imgs" / test_image)
+    for path in (
+        "pipeline/graph_answers/answerer.py",
+        "pipeline/postprocessing/calibration.py",
+        "pipeline/data/tables/csv_parsing.py",
+        "pipeline/paths.py",
+        "stages/orchestration/runner/stage.py",
+    ):
+        project.append_text(path, CODE_EDIT)
+    for name in ("vit", "gpt2", "bert", "t5"):
+        shutil.copytree(checkpoints / name, project / f"moved/{name}_renamed")
+    for file in (project / "params.yaml", project / "profiles/tiny.yaml"):
+        text = re.sub(rf"{re.escape(str(checkpoints))}/(\w+)", r"moved/\1_renamed", file.read_text())
+        file.write_text(yaml.safe_dump(reverse_keys(yaml.safe_load(text)), sort_keys=False))
+
+    executed_stages = project.repro()
+    assert {"triples@demo", "fit_graph_answers@mmcap-demo-0", "predict@kg_cmi-demo-0"} <= executed_stages
+    assert not {name for name in executed_stages if name.startswith(("pretrain", "finetune", "embed"))}
+
+
+def test_validation_answer_or_organ_graph_edit_retrains_models_that_use_it(stubbed_project):
+    def list_trained_runs():
+        return {name for name in stubbed_project.repro("finetune") if name.startswith("finetune")}
+
+    stubbed_project.append_text("data/small/slake/KG/en_disease.csv", "Gout#location#Foot\n")
+    assert list_trained_runs() == {"finetune@kg_cmi-demo-0"}
+    edit_json(stubbed_project, "data/small/slake/validate.json", lambda rows: rows[0].update(answer="Edited"))
+    assert list_trained_runs() == {"finetune@mmcap-demo-0", "finetune@kg_cmi-demo-0"}
 
 
 def test_ner_model_change_reruns_link(stubbed_project):

@@ -1,7 +1,4 @@
-"""Selection of triples by the settings, and the graph inputs of `finetune`.
-
-Only the stages `check`, `triples`, `read_questions` and `split` run.
-"""
+"""Selection of triples by the settings, and each dataset's graphs. Only `check` and `triples` run."""
 
 import shutil
 from pathlib import Path
@@ -14,13 +11,15 @@ from pipeline.errors import InputError
 from pipeline.json_io import read_json, write_json
 from pipeline.paths import ARTIFACTS
 from pipeline.project.study import apply_overrides
-from stages import check, read_questions, split, triples
+from stages import check, triples
+from stages.orchestration.records.plan import get_local_reference
+from stages.orchestration.runner.digests import hash_directory
 from stages.orchestration.runner.stage import Stage
 from tests.projects import Project
 from tests.tiny_checkpoints import create_profile
 
 PUBLIC_KNOWLEDGE = {"knowledge": {"path": "facts.csv", "public": True}}
-FINETUNE_ID = "finetune/mmcap-demo-0"
+GRAPH_ANSWERS_ID = "fit_graph_answers/mmcap-demo-0"
 
 
 @pytest.fixture
@@ -53,36 +52,43 @@ def check_records(checkpoints, tmp_path, monkeypatch):
 def test_knowledge_changes_only_triples_and_provenance(check_records):
     slake_records, user_records = check_records(), check_records(PUBLIC_KNOWLEDGE)
     changed_ids = {name for name in slake_records if slake_records[name] != user_records[name]}
-    assert changed_ids == {"triples", "card/mmcap-demo-0", "report"}
-    assert user_records["fingerprint_inputs/mmcap"]["uses_triples"]
-    assert not user_records["fingerprint_inputs/kg_cmi"]["uses_triples"]
-    triples.run_stage(Stage("triples", []))
-    assert pl.read_parquet(ARTIFACTS.triples).rows() == [("Cyst", "treatment", "drainage", "facts.csv")]
+    assert changed_ids == {"triples/demo", "card/mmcap-demo-0", "report"}
+    assert user_records[GRAPH_ANSWERS_ID] and not user_records["fit_graph_answers/kg_cmi-demo-0"]
+    triples.run_stage(Stage("triples", ["demo"]), "demo")
+    expected = [("Cyst", "treatment", "drainage", "facts.csv")]
+    assert pl.read_parquet(ARTIFACTS.get_triples("demo")).rows() == expected
 
 
-def test_finetune_receives_triples_and_boxes_of_training_images(check_records):
-    from stages.finetune import read_graph_inputs
+def test_each_dataset_uses_own_graphs_and_never_borrows_synthetic_ones(check_records):
+    def get_graph_paths(names):
+        paths = {"demo": "data/demo/slake", "real": "data/small/slake", "other": "other", "bare": "bare"}
+        records = check_records(
+            {"datasets": {name: {"format": "slake", "path": paths[name]} for name in names}}
+        )
+        organ_paths = [records[f"organ_graph/{name}"]["source"]["path"] for name in names]
+        files = [records[f"triples/{name}"]["files"] for name in names]
+        assert [entry and entry["source"]["path"] for entry in files] == organ_paths
+        return organ_paths
 
-    settings = check_records()[FINETUNE_ID]["graph_answers"]
-    triples.run_stage(Stage("triples", []))
-    read_questions.run_stage(Stage("read_questions", ["demo"]), "demo")
-    split.run_stage(Stage("split", ["demo"]), "demo")
-    rows = pl.read_parquet(ARTIFACTS.get_split_rows("demo"))
-    inputs = read_graph_inputs(settings, "demo", rows)
-    assert ("Abscess", "treatment", "antibiotics", "en_disease.csv") in inputs.triples
-    assert set(inputs.boxes["image"]) == set(rows.filter(part="train")["image"])
+    for directory in ("data/demo/slake", "other", "bare"):
+        shutil.copytree("data/small/slake", directory)
+    shutil.rmtree("bare/KG")
+    expected = ["data/demo/slake/KG", "data/small/slake/KG", "data/small/slake/KG"]
+    assert get_graph_paths(["demo", "real", "bare"]) == expected
+    assert get_graph_paths(["demo", "bare"]) == ["data/demo/slake/KG", None]
+    with pytest.raises(InputError, match=r"datasets\.bare: it has no graph of its own"):
+        get_graph_paths(["real", "other", "bare"])
 
 
-def test_without_slake_kg_triples_come_from_caption_graph_or_are_skipped(check_records, capsys):
-    from stages.finetune import read_graph_inputs
-
+def test_without_slake_kg_triples_come_from_caption_graph_or_are_skipped(check_records):
     shutil.rmtree("data/small/slake/KG")
-    assert check_records({"kg.shuffle_edges": True})["triples"] == check_records()["triples"] is not None
+    assert (
+        check_records({"kg.shuffle_edges": True})["triples/demo"]
+        == check_records()["triples/demo"]
+        is not None
+    )
     records = check_records({"models": ["baseline"], "baseline.model.graph_answers": True})
-    assert records["triples"] is None
-    Stage("triples", []).write_placeholders()
-    assert read_graph_inputs(records["finetune/baseline-demo-0"]["graph_answers"], "demo", None) is None
-    assert "Graph answering is skipped" in capsys.readouterr().out
+    assert records["triples/demo"] is records["fit_graph_answers/baseline-demo-0"] is None
 
 
 def test_continued_model_takes_postprocessing_from_profile(check_records, checkpoints):
@@ -91,9 +97,10 @@ def test_continued_model_takes_postprocessing_from_profile(check_records, checkp
         Path("saved/config.json"),
         {"format_version": 2, "kind": "mmcap", "postprocessing": postprocessing_settings},
     )
-    settings = check_records({"start_from.mmcap": "saved", "models": ["mmcap"]})[FINETUNE_ID]
-    assert settings["opinions"]["recall"] == 0
-    assert settings["graph_answers"]["text_encoder"]["checkpoint"] == str(checkpoints / "bert")
+    records = check_records({"start_from.mmcap": "saved", "models": ["mmcap"]})
+    assert records["postprocess/mmcap-demo-0"]["opinions"]["recall"] == 0
+    expected = get_local_reference(hash_directory(checkpoints / "bert"))
+    assert records[GRAPH_ANSWERS_ID]["graph_answers"]["text_encoder"]["checkpoint"] == expected
 
 
 def test_private_triples_are_excluded_from_git_push_and_gallery(check_records):

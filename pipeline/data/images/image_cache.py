@@ -1,5 +1,6 @@
 """A memory-mapped array of image features or pixels, with one or more views of each image."""
 
+import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -24,10 +25,13 @@ class ImageCache:
         self.key_to_row = {key: row for row, key in enumerate(read_json(directory / KEYS_FILE))}
 
     def read(self, keys: Sequence[str], view_offset: int | None = None) -> np.ndarray:
-        """Return view 0 (unaugmented) for each key, or view `(row + view_offset) % view_count`."""
+        """Return view 0 (unaugmented) for each key, or a view chosen by the key and `view_offset`."""
         # A new mapping for each call keeps the process's resident memory constant.
         array, rows = np.load(self.path, mmap_mode="r"), np.array([self.key_to_row[key] for key in keys])
-        return array[rows, 0 if view_offset is None else (rows + view_offset) % array.shape[1]]
+        if view_offset is None:
+            return array[rows, 0]
+        # The view is independent of the row, and therefore of which other images the cache holds.
+        return array[rows, [(zlib.crc32(key.encode()) + view_offset) % array.shape[1] for key in keys]]
 
 
 def load_pixels(row: dict[str, Any], size: int) -> np.ndarray:

@@ -1,28 +1,22 @@
-"""Simulate `dvc repro`: decide for each stage whether it would run, be restored, or be left as it is."""
+"""Simulate `dvc repro`: decide for each stage whether it would run."""
 
 import hashlib
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from functools import partial
 from os.path import relpath
 from pathlib import Path
 from typing import Any
 
 from dvc.repo import Repo
-from dvc.stage.serialize import to_single_stage_lockfile
-from dvc_data.hashfile.hash_info import HashInfo
-from dvc_data.hashfile.meta import Meta
 
-from pipeline.json_io import format_json, read_json
 from pipeline.paths import DEMO_DIRECTORY
 
 from ..runner.durations import Duration, find_duration
 from ..runner.main import RECORDING_STAGES
+from ..runner.record import StageRecord
 from ..scheduling.dvc_pipeline import DvcStage, collect_upstream_stages, open_repository
-from .overlay import HASH_NAME, HashOverlay, paths_overlap
-from .records import Record, build_current_records, describe_record_change
+from .records import build_current_records, describe_record_change
 
 COMMAND_PREFIX = "python -m stages "
 
@@ -30,8 +24,6 @@ COMMAND_PREFIX = "python -m stages "
 class Action(Enum):
     RUN = auto()
     MAY_RUN = auto()  # only if an earlier stage's outputs turn out to differ
-    RESTORE = auto()
-    WRITE_PLACEHOLDERS = auto()
 
 
 @dataclass(frozen=True)
@@ -67,36 +59,30 @@ def _get_path(entry: Any) -> Path:
     return Path(relpath(entry.fs_path))
 
 
-class Forecaster:
-    """Forecast stages in topological order. DVC's stage objects are changed in memory and never saved."""
+def _paths_overlap(first: Path, second: Path) -> bool:
+    return first.is_relative_to(second) or second.is_relative_to(first)
 
-    def __init__(self, repository: Repo, records: dict[Path, Record]) -> None:
-        self.repository, self.overlay = repository, HashOverlay(repository)
-        self.records: dict[Path, Record] = {}
+
+class Forecaster:
+    """Forecast stages in topological order, from dvc.lock and the `records` that `check` would write."""
+
+    def __init__(self, repository: Repo, records: dict[Path, StageRecord]) -> None:
+        self.repository, self.records = repository, records
         self.unknown_outputs: dict[Path, str] = {}  # the stage that would rewrite each
-        for path, record in records.items():
-            content = format_json(record).encode()
-            self.records[path] = json.loads(content)
-            digest = hashlib.new(HASH_NAME, content, usedforsecurity=False).hexdigest()
-            self.overlay.add_output(path, HashInfo(HASH_NAME, digest))
 
     def forecast_stage(self, stage: DvcStage, upstream_stages: set[DvcStage]) -> Forecast | None:
+        """Return None for a stage that is up to date, or that is skipped."""
         record = self.records.get(_get_path(stage.deps[0])) if stage.deps else None
-        is_skipped = record is not None and record["settings"] is None
-        pending_names = self._list_pending_producers(stage, record)
-        input_changes = self._list_input_changes(stage)
-        changes = input_changes or self._list_output_changes(stage)
-        if not changes and (is_skipped or not pending_names):  # placeholders depend only on the record
+        is_skipped = record is not None and record.settings is None
+        pending_names, change = self._list_pending_producers(stage, record), self._find_change(stage)
+        if not change and (is_skipped or not pending_names):  # a skip note depends only on the record
             return None
-        if not pending_names and self._restore_outputs(stage, has_new_inputs=bool(input_changes)):
-            return Forecast(stage.addressing, Action.RESTORE, changes[0])
-
         self.unknown_outputs |= dict.fromkeys(map(_get_path, stage.outs), stage.addressing)
-        upstream_names = [upstream_stage.addressing for upstream_stage in upstream_stages]
         if is_skipped:
-            return Forecast(stage.addressing, Action.WRITE_PLACEHOLDERS, changes[0], upstream_names)
-        if changes:
-            action, reason = Action.RUN, changes[0]
+            return None
+        upstream_names = [upstream_stage.addressing for upstream_stage in upstream_stages]
+        if change:
+            action, reason = Action.RUN, change
         else:
             other_count = len(pending_names) - 1
             action = Action.MAY_RUN
@@ -108,59 +94,37 @@ class Forecaster:
         return Forecast(stage.addressing, action, reason, upstream_names, arguments, duration)
 
     def _find_producers(self, path: Path) -> list[str]:
-        return [name for output, name in self.unknown_outputs.items() if paths_overlap(output, path)]
+        return [name for output, name in self.unknown_outputs.items() if _paths_overlap(output, path)]
 
-    def _list_pending_producers(self, stage: DvcStage, record: Record | None) -> list[str]:
+    def _list_pending_producers(self, stage: DvcStage, record: StageRecord | None) -> list[str]:
         """Return the stages that must run before the inputs of `stage` are known."""
         paths = list(map(_get_path, stage.deps))
-        source = ((record or {}).get("settings") or {}).get("source") or {}
-        if Path(source.get("path") or "").is_relative_to(DEMO_DIRECTORY):
+        source = record and record.source_settings
+        if source and Path(source["source"].get("path") or "").is_relative_to(DEMO_DIRECTORY):
             paths.append(DEMO_DIRECTORY)
         return list(dict.fromkeys(name for path in paths for name in self._find_producers(path)))
 
-    def _list_input_changes(self, stage: DvcStage) -> list[str]:
-        """Describe the known changes since dvc.lock, and give each known dependency its future hash."""
-        changes = []
+    def _find_change(self, stage: DvcStage) -> str | None:
+        """Describe the first known change since dvc.lock."""
         if not all(output.hash_info for output in stage.outs):
-            changes.append("not in dvc.lock")
-        elif stage.changed_stage():
-            changes.append("its command changed")
-        elif stage.always_changed or stage.is_callback:
-            changes.append("it always runs")
+            return "not in dvc.lock"
+        if stage.changed_stage():
+            return "its command changed"
+        if stage.always_changed or stage.is_callback:
+            return "it always runs"
         for dependency in stage.deps:
-            if self._find_producers(path := _get_path(dependency)):
-                continue
-            if hash_info := self.overlay.compute_hash(path):
-                if hash_info != dependency.hash_info:
-                    changes.append(self._describe_change(path, dependency.hash_info))
-                dependency.hash_info, dependency.meta = hash_info, Meta()  # `meta` repeats the old hash
-                dependency.get_hash = partial(getattr, dependency, "hash_info")  # the file may not exist yet
-            elif dependency.status():
-                changes.append(f"{path} changed")
-                if dependency.exists:
-                    dependency.save()
-        return changes
+            if (path := _get_path(dependency)) in self.records:
+                if change := self._describe_record_change(self.records[path], dependency.hash_info.value):
+                    return change
+            elif not self._find_producers(path) and dependency.status():
+                return f"{path} changed"
+        statuses = (item for output in stage.outs for item in output.status().items())
+        return next((f"{path} is {status}" for path, status in statuses), None)
 
-    def _describe_change(self, path: Path, old_hash: HashInfo) -> str:
-        if path in self.records and old_hash and self.repository.cache.local.exists(old_hash.value):
-            old_record = read_json(Path(self.repository.cache.local.oid_to_path(old_hash.value)))
-            return describe_record_change(old_record, self.records[path])
-        return "its settings, code or raw data changed" if path in self.records else f"{path} changed"
-
-    def _list_output_changes(self, stage: DvcStage) -> list[str]:
-        return [f"{path} is {status}" for output in stage.outs for path, status in output.status().items()]
-
-    def _restore_outputs(self, stage: DvcStage, has_new_inputs: bool) -> bool:
-        """Add the outputs of `stage` to the overlay, and return True, if DVC would find them in its cache."""
-        is_cacheable = stage.deps and not stage.always_changed and not any(out.persist for out in stage.outs)
-        if not is_cacheable or not all("get_hash" in vars(dep) or dep.exists for dep in stage.deps):
-            return False
-        run_cache = self.repository.stage_cache
-        if not (entry := run_cache._load(stage) if has_new_inputs else to_single_stage_lockfile(stage)):
-            return False
-        cached_stage = run_cache._create_stage(entry, wdir=stage.wdir)
-        if not cached_stage.outs_cached():
-            return False
-        for output in cached_stage.outs:
-            self.overlay.add_output(_get_path(output), output.hash_info)
-        return True
+    def _describe_record_change(self, record: StageRecord, locked_md5: str | None) -> str | None:
+        if hashlib.md5(record.to_json().encode(), usedforsecurity=False).hexdigest() == locked_md5:
+            return None
+        cache = self.repository.cache.local
+        if locked_md5 and cache.exists(locked_md5):
+            return describe_record_change(StageRecord.read(Path(cache.oid_to_path(locked_md5))), record)
+        return "its settings, code or raw data changed"

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from .forecast import Action, Forecast
 
 HEADINGS = {
-    Action.RUN: "Will run",
+    Action.RUN: "Will run, unless DVC's cache has the result",
     Action.MAY_RUN: "Will run if an earlier stage's outputs change",
-    Action.RESTORE: "Will be restored from DVC's cache",
 }
 
 
@@ -24,16 +23,13 @@ def format_forecasts(forecasts: Sequence[Forecast]) -> str:
     for action, heading in HEADINGS.items():
         if rows := [_format_row(forecast, name_width) for forecast in forecasts if forecast.action == action]:
             sections.append("\n".join([f"{heading} ({len(rows)}):", *rows]))
-    if skipped_count := sum(forecast.action == Action.WRITE_PLACEHOLDERS for forecast in forecasts):
-        sections.append(f"Unused stages that only write placeholders: {skipped_count}.")
-    if any(forecast.action in (Action.RUN, Action.MAY_RUN) for forecast in forecasts):
-        sections.append(_format_estimate(forecasts))
+    sections.append(_format_estimate(forecasts))
     return "\n\n".join(sections)
 
 
 def _format_row(forecast: Forecast, name_width: int) -> str:
     duration, reason = forecast.duration, forecast.reason
-    time_text = "" if forecast.action == Action.RESTORE else "unknown"
+    time_text = "unknown"
     if duration:
         time_text = format_seconds(duration.seconds)
         if duration.arguments != forecast.arguments:
@@ -42,8 +38,7 @@ def _format_row(forecast: Forecast, name_width: int) -> str:
 
 
 def _format_estimate(forecasts: Sequence[Forecast]) -> str:
-    runs = [forecast for forecast in forecasts if forecast.action in (Action.RUN, Action.MAY_RUN)]
-    seconds = {forecast.name: forecast.duration.seconds for forecast in runs if forecast.duration}
+    seconds = {forecast.name: forecast.duration.seconds for forecast in forecasts if forecast.duration}
     if not seconds:
         return "No estimate: none of these stages has run in this project with its current settings."
     finish_times: dict[str, float] = {}
@@ -54,9 +49,9 @@ def _format_estimate(forecasts: Sequence[Forecast]) -> str:
         f"From recorded durations, if all of these run: {format_seconds(sum(seconds.values()))} one at a "
         f"time, or {format_seconds(max(finish_times.values()))} with a device for each independent stage."
     )
-    if unknown_count := len(runs) - len(seconds):
+    if unknown_count := len(forecasts) - len(seconds):
         text += (
-            f"\nThat omits {unknown_count} of {len(runs)} stages, which have not run in this project with "
-            "their current settings."
+            f"\nThat omits {unknown_count} of {len(forecasts)} stages, which have not run in this project "
+            "with their current settings."
         )
     return text

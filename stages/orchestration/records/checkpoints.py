@@ -1,61 +1,128 @@
-"""Fetch, validate and fingerprint the pretrained checkpoints."""
+"""Fetch, validate and pin the pretrained checkpoints and the directories of `start_from`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from huggingface_hub import constants as hub_constants
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from pipeline.errors import InputError
-from pipeline.json_io import read_json
+from pipeline.json_io import read_json, write_json
+from pipeline.models.manifest import STAGE_ONE
 from pipeline.modules.backbone_config import BackboneConfig, VisionConfig
-from pipeline.paths import STATE_DIRECTORY
+from pipeline.paths import REVISIONS_FILE, STATE_DIRECTORY
 
-from ..runner.digests import hash_files, hash_value
-from .plan import Plan
+from ..runner.digests import hash_directory, hash_value
+from ..runner.record import LOCATIONS_FILE
+from .plan import Plan, get_local_reference
 from .validation import add_error_context
 
 VALIDATED_DIRECTORY = STATE_DIRECTORY / "validated"
 METADATA_PATTERNS = ["*.json", "*.txt", "*.model"]
 WEIGHT_PATTERNS = ("model*.safetensors", "pytorch_model*.bin")
+LOCATION_KEYS = ("checkpoint", "ner_model", "start_from")
 
 
-def fingerprint_checkpoints(plan: Plan, is_dry_run: bool = False) -> dict[str, dict[str, str]]:
-    """Return the Hub revision or digest of each checkpoint, by profile section. Report all errors at once.
+@dataclass(frozen=True)
+class Pin:
+    """One version of a checkpoint.
+
+    Attributes:
+        reference: Its name in records: its Hub or package name, or a digest in place of a local path.
+        fingerprint: Its Hub revision, package version or digest.
+        location: The directory or the package to load it from.
+    """
+
+    reference: str
+    fingerprint: str
+    location: str
+
+    @classmethod
+    def from_directory(cls, directory: Path) -> Self:
+        digest = hash_directory(directory)
+        return cls(get_local_reference(digest), digest, str(directory))
+
+
+type Pins = dict[str, Pin]  # by the name or path in the user's settings
+
+
+def pin_checkpoints(plan: Plan, is_dry_run: bool = False) -> dict[str, Pins]:
+    """Return the checkpoints that each profile section loads. Report all errors at once.
 
     If `is_dry_run`, nothing is downloaded or loaded, and an absent checkpoint's fingerprint is empty.
     """
-    fingerprints: dict[str, dict[str, str]] = {}
-    errors = []
-    for section in ("vision", "embed_concepts", "pretrain", *plan.params.models):
-        fingerprints[section] = {}
-        for key, backbone in [
-            *_list_required_backbones(plan, section),
-            *_list_graph_backbones(plan, section),
-        ]:
-            if is_dry_run and not _find_local_directory(backbone.checkpoint):
-                fingerprints[section][backbone.checkpoint] = ""
+    sections = ("vision", "embed_concepts", "pretrain", *plan.params.models)
+    backbones = {section: _list_required_backbones(plan, section) for section in sections}
+    backbones |= {
+        f"{model}.graph_answers": _list_graph_backbones(plan, model) for model in plan.params.models
+    }
+    pins: dict[str, Pins] = {section: {} for section in (*backbones, "link")}
+    errors, revisions = [], _read_revisions()
+    for section, section_backbones in backbones.items():
+        for key, backbone in section_backbones:
+            name = backbone.checkpoint
+            if is_dry_run and not (Path(name).is_dir() or _find_cached_snapshot(name, revisions.get(name))):
+                pins[section][name] = Pin(name, "", name)
                 continue
             try:
                 with add_error_context(f"{key}.checkpoint", plan.profile_file):
-                    directory, fingerprint = fetch_checkpoint(backbone.checkpoint)
+                    pins[section][name] = pin = fetch_checkpoint(name, revisions.get(name))
                 if not is_dry_run:
                     with add_error_context(key, plan.profile_file):
-                        validate_backbone(key, backbone, directory, fingerprint)
-                fingerprints[section][backbone.checkpoint] = fingerprint
+                        validate_backbone(key, backbone, Path(pin.location), pin.fingerprint)
             except InputError as error:
                 errors.append(str(error))
     try:
-        ner_model = plan.profile.link.ner_model if plan.builds_caption_graph else None
-        fingerprints["link"] = {ner_model: fingerprint_ner_model(ner_model)} if ner_model else {}
+        if plan.builds_caption_graph and (ner_model := plan.profile.link.ner_model):
+            pins["link"][ner_model] = pin_ner_model(ner_model)
     except InputError as error:
         errors.append(f"{plan.profile_file}: link.ner_model: {error}")
     if errors:
         raise InputError("\n".join(dict.fromkeys(errors)))
-    return fingerprints
+    for kind, directory in plan.params.start_from:
+        if directory and (section := "pretrain" if kind == STAGE_ONE else kind) in pins:
+            pins[section][str(directory)] = Pin.from_directory(directory)
+    return pins
+
+
+def write_pins(pins: Mapping[str, Pins]) -> None:
+    """Write the locations for the stages, and record the revision of each new Hub checkpoint."""
+    all_pins = [pin for section_pins in pins.values() for pin in section_pins.values()]
+    write_json(LOCATIONS_FILE, {pin.fingerprint: pin.location for pin in all_pins})
+    old_revisions = _read_revisions()
+    revisions = old_revisions | {
+        pin.reference: pin.fingerprint for pin in all_pins if Path(pin.location).name == pin.fingerprint
+    }
+    if revisions != old_revisions:
+        write_json(REVISIONS_FILE, dict(sorted(revisions.items())))
+
+
+def replace_locations(settings: dict[str, Any], pins: Pins) -> dict[str, Any]:
+    """Return `settings` with each checkpoint's reference, or "unused" if the stage does not load it."""
+    return {
+        key: replace_locations(value, pins)
+        if isinstance(value, dict)
+        else (pins[value].reference if value in pins else "unused")
+        if key in LOCATION_KEYS and value
+        else value
+        for key, value in settings.items()
+    }
+
+
+def _read_revisions() -> dict[str, str]:
+    try:
+        return TypeAdapter(dict[str, str]).validate_json(REVISIONS_FILE.read_bytes())
+    except FileNotFoundError:
+        return {}
+    except ValidationError as error:
+        raise InputError(
+            f"{REVISIONS_FILE}: expected a JSON object of checkpoint names and revisions "
+            f"({error.errors()[0]['msg']}). Correct it, or delete it."
+        ) from error
 
 
 def _list_required_backbones(plan: Plan, section: str) -> list[tuple[str, Any]]:
@@ -77,11 +144,11 @@ def _list_required_backbones(plan: Plan, section: str) -> list[tuple[str, Any]]:
     return [*_find_backbones(settings, section), *(vision if loads_vision else [])]
 
 
-def _list_graph_backbones(plan: Plan, section: str) -> list[tuple[str, Any]]:
+def _list_graph_backbones(plan: Plan, model: str) -> list[tuple[str, Any]]:
     """Return the backbones of graph answering, which a `start_from` model also loads in order to refit it."""
-    if not plan.uses_triples(section):
+    if not any(plan.uses_triples(model, dataset) for dataset in plan.params.datasets):
         return []
-    return list(_find_backbones(plan.get_graph_answer_settings(section), f"{section}.model.graph_answers"))
+    return list(_find_backbones(plan.get_section(model).model.graph_answers, f"{model}.model.graph_answers"))
 
 
 def _find_backbones(settings: Any, key: str) -> Iterator[tuple[str, Any]]:
@@ -93,25 +160,27 @@ def _find_backbones(settings: Any, key: str) -> Iterator[tuple[str, Any]]:
                 yield from _find_backbones(value, f"{key}.{name}")
 
 
-def fetch_checkpoint(checkpoint: str) -> tuple[Path, str]:
-    """Return the checkpoint's local directory and its fingerprint."""
-    is_local = Path(checkpoint).is_dir()
-    directory = _find_local_directory(checkpoint) or _download_snapshot(checkpoint)
+def fetch_checkpoint(checkpoint: str, revision: str | None = None) -> Pin:
+    """Pin a directory, or a Hub checkpoint at `revision`: by default the cached one, or else the latest."""
+    if is_local := Path(checkpoint).is_dir():
+        directory = Path(checkpoint)
+    else:
+        directory = _find_cached_snapshot(checkpoint, revision) or _download_snapshot(checkpoint, revision)
     if not _is_complete(directory):
         raise InputError(
             f"{checkpoint} has no config.json or no weights. Name a model saved by transformers."
         )
     if "pretrained_cfg" in read_json(directory / "config.json") and not find_spec("timm"):
         raise InputError(f"{checkpoint} needs timm, which is not installed. Run `make install-gpu`.")
-    return directory, hash_files([directory]) if is_local else directory.name
+    return Pin.from_directory(directory) if is_local else Pin(checkpoint, directory.name, str(directory))
 
 
-def fingerprint_ner_model(model: str) -> str:
-    """Return the digest of a spaCy pipeline's directory, or the version of its package."""
+def pin_ner_model(model: str) -> Pin:
+    """Pin a spaCy pipeline's directory, or its package."""
     if Path(model).is_dir():
-        return hash_files([Path(model)])
+        return Pin.from_directory(Path(model))
     try:
-        return version(model)
+        return Pin(model, f"{model} {version(model)}", model)
     except PackageNotFoundError as error:
         raise InputError(f"{model} is not installed. See docs/papers.md, or remove it.") from error
 
@@ -121,22 +190,18 @@ def _is_complete(directory: Path) -> bool:
     return has_weights and (directory / "config.json").is_file()
 
 
-def _find_local_directory(checkpoint: str) -> Path | None:
-    return Path(checkpoint) if Path(checkpoint).is_dir() else _find_cached_snapshot(checkpoint)
-
-
-def _find_cached_snapshot(name: str) -> Path | None:
-    """Return a cached revision. It is pinned, so that a new Hub revision never invalidates a stage.
+def _find_cached_snapshot(name: str, revision: str | None) -> Path | None:
+    """Return the cached snapshot of `revision`, or by default of the cache's `refs/main`.
 
     The Hub client takes longer to import than the rest of `check`, so it verifies each file listing once.
     """
     repository = Path(hub_constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}")
     try:
-        directory = repository / "snapshots" / (repository / "refs/main").read_text()
+        directory = repository / "snapshots" / (revision or (repository / "refs/main").read_text())
         listing = sorted(str(path) for path in directory.iterdir() if path.exists())
         is_verified = (marker := VALIDATED_DIRECTORY / hash_value(listing)).exists()
         if not is_verified:
-            directory = _get_snapshot(name, local_files_only=True)
+            directory = _get_snapshot(name, revision, local_files_only=True)
     except OSError, ValueError:
         return None
     if not is_verified:
@@ -149,17 +214,22 @@ def _create_marker(marker: Path) -> None:
     marker.touch()
 
 
-def _download_snapshot(name: str) -> Path:
+def _download_snapshot(name: str, revision: str | None) -> Path:
     try:
-        return _get_snapshot(name, local_files_only=False)
+        return _get_snapshot(name, revision, local_files_only=False)
     except Exception as error:  # the Hub client raises Hub, HTTP and OS exception types
+        if revision:
+            raise InputError(
+                f"revision {revision} of {name} could not be fetched from the Hugging Face Hub "
+                f"({type(error).__name__}). Check the network, or delete its line from {REVISIONS_FILE}."
+            ) from error
         raise InputError(
             f"{name} is not a local directory, and could not be fetched from the Hugging Face Hub "
             f"({type(error).__name__}). Check the name and the network, or give the path of a local copy."
         ) from error
 
 
-def _get_snapshot(name: str, local_files_only: bool) -> Path:
+def _get_snapshot(name: str, revision: str | None, local_files_only: bool) -> Path:
     """Return the snapshot with safetensors weights, or with PyTorch weights if it has none."""
     from huggingface_hub import snapshot_download
 
@@ -167,7 +237,11 @@ def _get_snapshot(name: str, local_files_only: bool) -> Path:
         patterns = [*METADATA_PATTERNS, pattern]
         directory = Path(
             snapshot_download(
-                name, allow_patterns=patterns, ignore_patterns="*/*", local_files_only=local_files_only
+                name,
+                revision=revision,
+                allow_patterns=patterns,
+                ignore_patterns="*/*",
+                local_files_only=local_files_only,
             )
         )
         if _is_complete(directory):

@@ -1,17 +1,27 @@
 """Derive which stages the settings require, and validate the constraints between sections."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from kg.linking.config import require_scispacy
 from pipeline.errors import InputError
-from pipeline.graph_answers.config import GraphAnswerSettings
-from pipeline.models.manifest import LOCAL_PREFIX, STAGE_ONE, read_manifest, redact_local_paths
-from pipeline.modules.backbone_config import VisionConfig
-from pipeline.paths import ARTIFACTS, PARAMS_FILE, PROFILES_DIRECTORY, get_external_run_name, get_run_name
+from pipeline.models.manifest import STAGE_ONE, read_manifest, redact_local_paths
+from pipeline.models.origin import read_origin
+from pipeline.modules.backbone_config import LOCAL_PREFIX, VisionConfig
+from pipeline.paths import (
+    ARTIFACTS,
+    DEMO_DIRECTORY,
+    PARAMS_FILE,
+    PROFILES_DIRECTORY,
+    get_external_run_name,
+    get_run_name,
+)
+from pipeline.provenance import ScheduledRun
 
+from ..runner.digests import hash_directory
 from .schema import Params, Profile
 from .validation import add_error_context, read_validated_yaml
 
@@ -40,54 +50,101 @@ class Plan:
         return any(map(self.uses_stage_one, self.params.models))
 
     @property
-    def needs_organ_graph(self) -> bool:
-        return any(map(self.uses_organ_graph, self.params.models))
-
-    @property
     def runs_pretraining(self) -> bool:
         return self.needs_stage_one and not self.params.start_from.stage_one
 
-    @property
-    def organ_graph_path(self) -> Path | None:
-        """`organ_graph.path`, or else the first KG directory among the SLAKE datasets."""
-        roots = [dataset.path for dataset in self.params.datasets.values() if dataset.format == "slake"]
-        # A missing root is accepted only with --allow-missing.
-        directories = (root / "KG" for root in roots if (root / "KG").is_dir() or not root.exists())
-        return self.params.organ_graph.path or next(directories, None)
+    def is_continued(self, model: str) -> bool:
+        start_from = self.params.start_from
+        return bool(getattr(start_from, model) or (self.uses_stage_one(model) and start_from.stage_one))
 
-    @property
+    def list_models(self, dataset: str) -> list[str]:
+        """Return the models that are trained on `dataset`."""
+        params = self.params
+        is_trainable = not params.datasets[dataset].trained_on
+        return [model for model in params.models if is_trainable and params.is_scheduled(model, dataset)]
+
+    # Each dataset's graphs
+
+    def find_slake_graph(self, dataset: str, setting: str) -> Path | None:
+        """Return the KG directory of `dataset`, or else that of the one other, non-synthetic SLAKE.
+
+        Raises:
+            InputError: If there are several others. The message recommends `setting`.
+        """
+        directories = {
+            name: entry.path / "KG"
+            for name, entry in self.params.datasets.items()
+            # The root is missing in a clone that pulled the artifacts.
+            if entry.format == "slake" and ((entry.path / "KG").is_dir() or not entry.path.exists())
+        }
+        if dataset in directories:
+            return directories[dataset]
+        candidates = sorted(
+            {path for path in directories.values() if not path.is_relative_to(DEMO_DIRECTORY)}
+        )
+        if len(candidates) > 1:
+            raise InputError(
+                f"{PARAMS_FILE}: datasets.{dataset}: it has no graph of its own, and could use that of "
+                f"{' or '.join(map(str, candidates))}. Set {setting} to one of them."
+            )
+        return next(iter(candidates), None)
+
+    def get_organ_graph_path(self, dataset: str) -> Path | None:
+        return self.params.organ_graph.path or self.find_slake_graph(dataset, "organ_graph.path")
+
+    def needs_organ_graph(self, dataset: str) -> bool:
+        return any(map(self.uses_organ_graph, self.list_models(dataset)))
+
+    def derives_organ_graph(self, model: str, dataset: str) -> bool:
+        return self.uses_organ_graph(model) and not self.get_organ_graph_path(dataset)
+
+    @cached_property
     def builds_caption_graph(self) -> bool:
-        return self.runs_pretraining or (self.needs_organ_graph and not self.organ_graph_path)
+        return self.runs_pretraining or any(
+            self.derives_organ_graph(model, dataset)
+            for dataset in self.params.datasets
+            for model in self.list_models(dataset)
+        )
 
-    @property
-    def triples_path(self) -> Path | None:
-        """`knowledge.path`, or else the first SLAKE KG directory that contains English triples."""
+    def get_triples_path(self, dataset: str) -> Path | None:
+        """Return `knowledge.path`, or else SLAKE's KG directory unless it lacks English triples."""
         if self.params.knowledge:
             return self.params.knowledge.path
-        roots = [dataset.path for dataset in self.params.datasets.values() if dataset.format == "slake"]
-        directories = (root / "KG" for root in roots if any(root.glob("KG/en_*.csv")) or not root.exists())
-        return next(directories, None)
+        directory = self.find_slake_graph(dataset, "knowledge.path")
+        return (
+            directory if directory and (any(directory.glob("en_*.csv")) or not directory.exists()) else None
+        )
+
+    def uses_triples(self, model: str, dataset: str) -> bool:
+        """Return whether `model` answers from triples on `dataset`. They trigger no caption graph."""
+        is_enabled = model in self.list_models(dataset) and self.get_section(model).model.graph_answers
+        return bool(is_enabled and (self.get_triples_path(dataset) or self.builds_caption_graph))
+
+    def needs_triples(self, dataset: str) -> bool:
+        return any(self.uses_triples(model, dataset) for model in self.params.models)
+
+    # Privacy
 
     @property
-    def has_triples(self) -> bool:
-        """Whether a source of triples exists. Triples do not trigger a build of the caption graph."""
-        return bool(self.triples_path) or self.builds_caption_graph
+    def has_private_captions(self) -> bool:
+        return any(source.private for source in self.params.captions.values())
 
     @property
-    def needs_triples(self) -> bool:
-        return any(map(self.uses_triples, self.params.models))
+    def is_private_stage_one(self) -> bool:
+        directory = self.params.start_from.stage_one
+        return read_origin(directory).private if directory else self.has_private_captions
 
-    def uses_triples(self, model: str) -> bool:
-        return self.has_triples and self.get_graph_answer_settings(model) is not None
+    def is_private_network(self, model: str, dataset: str) -> bool:
+        """Return whether private questions, captions or starting weights train `model` on `dataset`."""
+        directory = getattr(self.params.start_from, model)
+        return bool(
+            self.params.datasets[dataset].private
+            or (directory and read_origin(directory).private)
+            or (self.uses_stage_one(model) and self.is_private_stage_one)
+            or (self.derives_organ_graph(model, dataset) and self.has_private_captions)
+        )
 
-    def uses_private_triples(self, model: str) -> bool:
-        return bool(self.params.knowledge and self.params.knowledge.private and self.uses_triples(model))
-
-    def get_graph_answer_settings(self, model: str) -> GraphAnswerSettings | None:
-        """Return the profile's `graph_answers`, or None if disabled. It also applies to `start_from`."""
-        return self.get_section(model).model.graph_answers if model in self.params.scheduled_models else None
-
-    def list_runs(self) -> list[dict[str, Any]]:
+    def list_runs(self) -> list[ScheduledRun]:
         params = self.params
         return [
             {
@@ -189,13 +246,27 @@ def _validate_start_from(plan: Plan) -> None:
             config = read_manifest(directory, kind)[1]
             stage_one = config if kind == STAGE_ONE else config.get(STAGE_ONE)
             settings = stage_one["vision"] if stage_one else config.get("shared_vision")
-            vision = plan.profile.vision.model_dump()
-            if settings and redact_local_paths(settings) != redact_local_paths(vision):
+            if settings and not _matches_saved_vision(plan.profile.vision, settings):
                 raise InputError(
                     f"{directory} was trained on other image features. In {plan.profile_file}, set vision to "
                     f"{VisionConfig(**settings).model_dump_json(exclude_none=True)}. A checkpoint "
-                    f'that starts with "{LOCAL_PREFIX}" stands for the local path used in training.'
+                    f'that starts with "{LOCAL_PREFIX}" stands for the local directory used in training.'
                 )
+
+
+def _matches_saved_vision(vision: VisionConfig, saved_settings: dict[str, Any]) -> bool:
+    """Compare a local checkpoint by its content, or by its path if that is what the model recorded."""
+    settings = vision.model_dump()
+    if redact_local_paths(saved_settings) == redact_local_paths(settings):
+        return True
+    return saved_settings == settings | {
+        "checkpoint": get_local_reference(hash_directory(Path(vision.checkpoint)))
+    }
+
+
+def get_local_reference(digest: str) -> str:
+    """Return the name under which records and saved models refer to a local directory with `digest`."""
+    return f"{LOCAL_PREFIX}{digest[:16]}"
 
 
 def _validate_training(plan: Plan) -> None:

@@ -58,6 +58,7 @@ def validate_system_name(name: str) -> str:
 
 # A name becomes part of commands, paths and DVC's stage names.
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
+RemoteName = Annotated[str, Field(pattern=r"^[\w.-]+$"), AfterValidator(str.lower)]  # DVC ignores the case
 SystemName = Annotated[str, AfterValidator(validate_system_name)]
 ModelName = Annotated[str, AfterValidator(validate_model_name)]
 START_FROM_FIELDS: dict[str, Any] = dict.fromkeys(["stage_one", *MODEL_NAMES], (Path | None, None))
@@ -94,6 +95,7 @@ class Params(StrictModel, frozen=True):
     external: dict[SystemName, ExternalSystem] | None = None
     score_on: Literal["test", "validation"]
     start_from: StartFrom = StartFrom()
+    private_remote: RemoteName | None = None
     runtime: RuntimeConfig | None = None
 
     @field_validator("models", "seeds")
@@ -163,6 +165,8 @@ class ModelSection(TrainedSection, frozen=True):
             raise ValueError(
                 f"training.by_format: unknown format {unknown_keys[0]}. Choose {', '.join(QUESTION_FORMATS)}"
             )
+        if self.training.rewordings and "text_encoder" not in self.model.PARTS:
+            raise ValueError("training.rewordings tunes the text encoder, which is frozen here. Remove it")
         if self.model.opinions.recall and not self.model.has_text_encoder:
             raise ValueError("model.opinions.recall needs a text encoder. Set MMCAP's gate, or recall: 0")
         return self

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import psutil
 from pydantic import BaseModel
 
 from kg.terminology.config import list_terminology_files
@@ -14,23 +13,25 @@ from pipeline.data.splits.config import SplitConfig, list_split_files
 from pipeline.data.triples import list_triple_files
 from pipeline.errors import InputError
 from pipeline.evaluation.config import list_external_files, list_scoring_files
-from pipeline.json_io import read_json
 from pipeline.paths import ARTIFACTS, DEMO_DIRECTORY
 
 from ...shared.knowledge import KnowledgeConfig, list_knowledge_files
 from ..runner.digests import hash_files
+from ..runner.record import StageRecord
 from .plan import Plan
+from .settings import SourceSettings
 from .validation import add_error_context
 
 
 def fingerprint_sources(
     plan: Plan, on_private_files: Callable[[list[Path]], None] | None = None, allow_missing_demo: bool = False
-) -> dict[str, Any]:
+) -> dict[str, SourceSettings]:
     """Return the `source` settings and the `digest` of each source in use, by the id of the reading stage.
 
     If `allow_missing_demo`, the digest of a source in the demo data is None until that has been generated.
     """
-    params, sources = plan.params, {}
+    params = plan.params
+    sources: dict[str, SourceSettings] = {}
 
     def add_source(
         stage_id: str,
@@ -39,21 +40,26 @@ def fingerprint_sources(
         list_files: Callable[[Any], list[Path]],
         is_private: bool = False,
     ) -> None:
-        settings = config.model_dump(mode="json", exclude_defaults=True)
+        path: Path | None = getattr(getattr(config, "questions", config), "path", None)
+        digest: str | None
         with add_error_context(key):
             try:
                 files = list_files(config)
             except InputError:
-                is_demo = Path(settings.get("path", "")).is_relative_to(DEMO_DIRECTORY)
-                if allow_missing_demo and is_demo and not DEMO_DIRECTORY.exists():
+                if not path or path.exists():
+                    raise
+                if allow_missing_demo and path.is_relative_to(DEMO_DIRECTORY):
                     digest = None
-                elif not (digest := _read_pulled_digest(stage_id, settings)):
+                elif digest := _read_recorded_digest(stage_id, config):
+                    print(f"{path} is missing, so {stage_id} keeps the result of the data that it last read.")
+                else:
                     raise
             else:
                 if is_private and on_private_files:
                     on_private_files(files)
                 digest = hash_files(files)
-        sources[stage_id] = {"source": settings, "digest": digest}
+        config_class: Any = type(config)
+        sources[stage_id] = SourceSettings[config_class](source=config, digest=digest)
 
     if plan.builds_caption_graph and params.terminology:
         add_source("read_terminology", "terminology", params.terminology, list_terminology_files)
@@ -76,29 +82,24 @@ def fingerprint_sources(
         add_source(f"split/{name}", key, dataset.extract_config(SplitConfig), list_split_files, is_private)
         if scoring_source := dataset.scoring_source:
             add_source(f"read_scoring/{name}", key, scoring_source, list_scoring_files)
+        if plan.needs_organ_graph(name):
+            add_source(
+                f"organ_graph/{name}",
+                "organ_graph",
+                params.organ_graph.model_copy(update={"path": plan.get_organ_graph_path(name)}),
+                lambda config: list_triple_files(config.path) if config.path else [],
+            )
+        if plan.needs_triples(name) and (triples_path := plan.get_triples_path(name)):
+            is_private = bool(params.knowledge and params.knowledge.private)
+            knowledge = KnowledgeConfig(path=triples_path)
+            add_source(f"triples/{name}", "knowledge", knowledge, list_knowledge_files, is_private)
     if external_source := params.external_source:
         add_source("evaluate_external", "external", external_source, list_external_files)
-    if plan.needs_organ_graph:
-        config = params.organ_graph.model_copy(update={"path": plan.organ_graph_path})
-        add_source(
-            "organ_graph",
-            "organ_graph",
-            config,
-            lambda config: list_triple_files(config.path) if config.path else [],
-        )
-    if plan.needs_triples and plan.triples_path:
-        is_private = bool(params.knowledge and params.knowledge.private)
-        knowledge = KnowledgeConfig(path=plan.triples_path)
-        add_source("triples", "knowledge", knowledge, list_knowledge_files, is_private)
     return sources
 
 
-def _read_pulled_digest(stage_id: str, settings: dict[str, Any]) -> str | None:
-    """Under `dvc repro --allow-missing`, return the digest that another clone recorded for `settings`."""
-    # DVC does not forward its flags. It is the stage's parent process, or its grandparent via a shell.
-    allows_missing = any("--allow-missing" in process.cmdline() for process in psutil.Process().parents()[:2])
+def _read_recorded_digest(stage_id: str, config: BaseModel) -> str | None:
+    """Return the digest that was last recorded for `config`, here or in the clone that pushed the records."""
     path = ARTIFACTS.get_stage_record(stage_id)
-    recorded_settings = read_json(path)["settings"] if allows_missing and path.is_file() else None
-    return (
-        recorded_settings["digest"] if recorded_settings and recorded_settings["source"] == settings else None
-    )
+    settings = StageRecord.read(path).source_settings if path.is_file() else None
+    return settings["digest"] if settings and settings["source"] == config.model_dump(mode="json") else None

@@ -16,6 +16,10 @@ from .digests import hash_value
 
 CACHE_DIRECTORY = STATE_DIRECTORY / "syntax"
 DATA_FILE_NAME = re.compile(r"[\w-]+\.[a-z]\w*")
+# These decide when and where a stage writes, or only re-export names, so they change no output's content.
+EXCLUDED_PREFIXES = (
+    "stages/orchestration/", "pipeline/paths.py", "kg/paths.py", "pipeline/__init__.py", "kg/__init__.py",
+)  # fmt: skip
 
 
 class CodeFingerprinter:
@@ -33,13 +37,13 @@ class CodeFingerprinter:
 
         Function-level imports are included. `models` are the packages loaded through `pipeline.registry`.
         """
-        pending_paths = [f"stages/{stage_name}.py", "stages/__main__.py"]
+        pending_paths = [f"stages/{stage_name}.py"]
         pending_paths += [
             f"pipeline/models/{model}/{name}.py" for model in models for name in ("config", "model")
         ]
         digests = {}
         while pending_paths:
-            if (path := pending_paths.pop()) not in digests:
+            if (path := pending_paths.pop()) not in digests and not path.startswith(EXCLUDED_PREFIXES):
                 if path not in self.files:
                     self.files[path] = self._inspect_file(Path(path))
                 digests[path], dependencies = self.files[path]

@@ -14,6 +14,7 @@ from pipeline.paths import STATE_DIRECTORY
 
 # Two writes within this interval may have the same modification time.
 MIN_CACHED_AGE_NS = 2 * 10**9
+IGNORED_DIRECTORIES = ("__pycache__", ".git")
 
 
 def hash_value(value: Any) -> str:
@@ -45,6 +46,11 @@ def hash_files(paths: Iterable[Path]) -> str:
     return hashlib.sha256(
         b"".join(os.fsencode(name) + b"\0" + digests[path] for name, path in files)
     ).hexdigest()
+
+
+def hash_directory(directory: Path) -> str:
+    """Return a hash of the content of `directory`, which does not depend on its name or location."""
+    return hash_files(sorted(path for path in directory.glob("*") if path.name not in IGNORED_DIRECTORIES))
 
 
 def _hash_uncached_files(files: dict[str, os.stat_result], cache: sqlite3.Connection) -> dict[str, bytes]:
@@ -90,5 +96,5 @@ def _walk_files(path: str, ancestors: set[Path]) -> Iterator[str]:
         for directory_entry in sorted(os.scandir(path), key=lambda directory_entry: directory_entry.name):
             if directory_entry.is_file():
                 yield directory_entry.path
-            elif directory_entry.name not in ("__pycache__", ".git"):
+            elif directory_entry.name not in IGNORED_DIRECTORIES:
                 yield from _walk_files(directory_entry.path, ancestors | {resolved_path})

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from typing import Any
 
 from pipeline.json_io import read_json, write_json
 from pipeline.paths import STATE_DIRECTORY
 
 from .digests import hash_value
+from .record import StageRecord
 
 DURATIONS_DIRECTORY = STATE_DIRECTORY / "durations"
 
@@ -19,19 +19,19 @@ class Duration:
     seconds: float
 
 
-def _hash_workload(record: dict[str, Any]) -> str:
-    """Hash a record without its code, raw data and `note`, since most changes of those keep the duration."""
-    settings = {key: value for key, value in record["settings"].items() if key != "digest"}
-    return hash_value(record | {"code": None, "note": None, "settings": settings})[:16]
+def _hash_workload(record: StageRecord) -> str:
+    """Hash a record without its code and raw data, since most changes of those keep the duration."""
+    settings = {key: value for key, value in (record.settings or {}).items() if key != "digest"}
+    return hash_value([settings, record.models])[:16]
 
 
-def write_duration(name: str, arguments: Sequence[str], record: dict[str, Any], seconds: float) -> None:
+def write_duration(name: str, arguments: Sequence[str], record: StageRecord, seconds: float) -> None:
     file_name = f"{'-'.join([name, *arguments])}.json"
     duration = Duration(list(arguments), round(seconds, 1))
     write_json(DURATIONS_DIRECTORY / name / _hash_workload(record) / file_name, asdict(duration))
 
 
-def find_duration(name: str, arguments: Sequence[str], record: dict[str, Any]) -> Duration | None:
+def find_duration(name: str, arguments: Sequence[str], record: StageRecord) -> Duration | None:
     """Return the duration, under the settings of `record`, of the instance with the most equal arguments."""
     durations = []
     for file in sorted((DURATIONS_DIRECTORY / name / _hash_workload(record)).glob("*.json")):

@@ -29,7 +29,14 @@ DISK_FULL_PATTERN = re.compile(
 )
 RECORDING_STAGES = ("fingerprint_demo", "check")  # they write the other stages' records
 TRAINING_STAGES = ("pretrain", "finetune")
-TENSOR_STAGES = (*TRAINING_STAGES, "encode_images", "encode_caption_images", "predict")
+TENSOR_STAGES = (
+    *TRAINING_STAGES,
+    "encode_images",
+    "encode_caption_images",
+    "fit_graph_answers",
+    "postprocess",
+    "predict",
+)
 
 
 def _import_stage_module(name: str) -> ModuleType:
@@ -47,8 +54,8 @@ def execute_stage(name: str, *arguments: str) -> None:
     os.environ["HF_HUB_OFFLINE"] = "1"
     started_at, stage = time.monotonic(), Stage(name, arguments)
     is_resumed = stage.checkpoint_directory.exists()
-    if stage.settings is None:
-        stage.write_placeholders()
+    if stage.is_skipped:
+        stage.write_skip_note()
     elif name in TRAINING_STAGES and needs_launcher(stage.runtime):
         launch_workers(stage.runtime, [name, *arguments])
     else:
@@ -57,7 +64,7 @@ def execute_stage(name: str, *arguments: str) -> None:
         _import_stage_module(name).run_stage(stage, *arguments)
     if not is_worker():
         stage.finish()
-        if stage.settings is not None and not is_resumed:
+        if not (stage.is_skipped or is_resumed):
             write_duration(name, arguments, stage.record, time.monotonic() - started_at)
 
 

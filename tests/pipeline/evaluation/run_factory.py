@@ -26,16 +26,21 @@ AUDIT = {
 
 def create_sources(model="linear", **model_fields):
     """Return a provenance record with one model, which by default uses neither pretraining nor a graph."""
-    flags = {"is_continued": False, "uses_stage_one": False, "organ_graph_is_derived": False}
+    training = {
+        "organ_graph_is_derived": False,
+        "organ_graph_source": None,
+        "triples": None,
+        "private": False,
+    }
+    training |= {key: model_fields.pop(key) for key in training.keys() & model_fields.keys()}
+    flags = {"is_continued": False, "uses_stage_one": False, "datasets": {DATASET: training}}
     dataset = {"format": "slake", "split": "official", "train_fraction": 1, "trained_on": None}
     return {
         "profile": "cpu",
         "terminology": None,
         "captions": {},
         "datasets": {DATASET: dataset | {"private": False, "synthetic": False}},
-        "models": {
-            model: {"display_name": "Linear probe", "organ_graph_source": None} | flags | model_fields
-        },
+        "models": {model: {"display_name": "Linear probe"} | flags | model_fields},
     }
 
 

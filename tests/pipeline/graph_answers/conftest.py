@@ -4,10 +4,10 @@ from pipeline.postprocessing.config import RerankerSettings
 from pipeline.postprocessing.fitting import PostprocessingFitter
 from pipeline.postprocessing.predictor import Predictor
 from tests.pipeline.graph_answers.helpers import (
-    SyntheticCache,
     create_boxes,
     create_graph_inputs,
     create_split,
+    fit_graph_predictor,
 )
 
 
@@ -18,12 +18,8 @@ def graph_model_directory(build_once, checkpoints, model_factory):
     def save_model(directory):
         model, rows = model_factory.create_model("baseline"), create_split("train")
         inputs = create_graph_inputs(checkpoints, boxes=create_boxes(rows), step_count=200)
-        predictor = PostprocessingFitter(RerankerSettings(), inputs, seed=0).fit_predictor(
-            Predictor(model, model.create_collator()),
-            rows,
-            {"vision": SyntheticCache()},
-            create_split("validation", cells=[0, 5]),
-        )
+        fitter = PostprocessingFitter(RerankerSettings(), seed=0)
+        predictor = fit_graph_predictor(fitter, model, inputs, rows, create_split("validation", cells=[0, 5]))
         predictor.save_pretrained(directory)
 
     return build_once("graph_model", save_model)

@@ -2,6 +2,8 @@
 
 import zlib
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
@@ -11,7 +13,9 @@ from pipeline.data.batching.collators import load_question_samples
 from pipeline.data.triples import Triple
 from pipeline.graph_answers.config import GraphAnswerSettings
 from pipeline.graph_answers.embedder import ENCODER_ROLE
+from pipeline.graph_answers.storage import load_answerer, save_answerer
 from pipeline.graph_answers.training.fitting import GraphInputs, train_graph_answerer
+from pipeline.models.feature_caches import create_feature_reader
 from pipeline.modules.backbones import BackboneLoader
 from pipeline.modules.text_encoder import TextEncoder
 
@@ -112,6 +116,17 @@ def create_graph_inputs(checkpoints, triples=TRIPLES, boxes=NO_BOXES, step_count
 def train_answerer(inputs, rows, grid_size=GRID_SIZE):
     encoder = TextEncoder(inputs.settings.text_encoder, BackboneLoader(), ENCODER_ROLE)
     return train_graph_answerer(inputs, rows, SyntheticCache(grid_size).read_features, encoder, seed=0)
+
+
+def fit_graph_predictor(fitter, model, inputs, train_rows, validation_rows=None):
+    """Train graph answering and then the postprocessing of `model`, as their two stages do."""
+    caches, backbones = {"vision": SyntheticCache()}, BackboneLoader()
+    encoder = TextEncoder(inputs.settings.text_encoder, backbones, ENCODER_ROLE)
+    answerer = train_graph_answerer(inputs, train_rows, create_feature_reader(model, caches), encoder, seed=0)
+    with TemporaryDirectory() as directory:
+        save_answerer(answerer, backbones, Path(directory))
+        answerer = load_answerer(Path(directory), model.backbones, model.device)
+    return fitter.fit_predictor(model, train_rows, caches, validation_rows, answerer)
 
 
 def propose_answer(answerer, image, question, grid_size=GRID_SIZE):

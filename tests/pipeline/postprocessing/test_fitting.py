@@ -15,6 +15,7 @@ from tests.pipeline.graph_answers.helpers import (
     create_boxes,
     create_graph_inputs,
     create_split,
+    fit_graph_predictor,
     get_triple,
 )
 
@@ -23,20 +24,21 @@ TRAIN_ROWS, VALIDATION_ROWS = create_split("train", cells=[0, 5]), create_split(
 
 
 @pytest.fixture
-def fitter(checkpoints):
-    inputs = create_graph_inputs(checkpoints, boxes=create_boxes(TRAIN_ROWS), step_count=30)
-    return PostprocessingFitter(RerankerSettings(), inputs, seed=0)
+def fit_predictor(checkpoints, model_factory):
+    """Return a function that fits a new model's postprocessing. Its calls share one fitter."""
+    fitter = PostprocessingFitter(RerankerSettings(), seed=0)
+
+    def fit_new_model(train_rows, validation_rows, name="baseline", device="cpu", has_boxes=True):
+        boxes = create_boxes(TRAIN_ROWS if has_boxes else TRAIN_ROWS.clear())
+        inputs = create_graph_inputs(checkpoints, boxes=boxes, step_count=30)
+        model = model_factory.create_model(name).to(device)
+        return fit_graph_predictor(fitter, model, inputs, train_rows, validation_rows)
+
+    return fit_new_model
 
 
-def create_predictor(model_factory, name="baseline", device="cpu"):
-    model = model_factory.create_model(name).to(device)
-    return Predictor(model, model.create_collator())
-
-
-def test_saved_model_has_same_answers_and_no_local_path(fitter, model_factory, checkpoints, tmp_path):
-    predictor = fitter.fit_predictor(
-        create_predictor(model_factory, "mmcap"), TRAIN_ROWS, CACHES, VALIDATION_ROWS
-    )
+def test_saved_model_has_same_answers_and_no_local_path(fit_predictor, checkpoints, tmp_path):
+    predictor = fit_predictor(TRAIN_ROWS, VALIDATION_ROWS, "mmcap")
     predictor.save_pretrained(tmp_path)
     expected = predict_rows(predictor, CACHES, VALIDATION_ROWS)
     answers = predict_rows(Predictor.from_pretrained(tmp_path), CACHES, VALIDATION_ROWS)
@@ -45,27 +47,23 @@ def test_saved_model_has_same_answers_and_no_local_path(fitter, model_factory, c
     assert not any(bytes(checkpoints) in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
 
 
-def test_refit_keeps_gate_fitted_on_validation_rows(fitter, model_factory):
-    predictor = fitter.fit_predictor(create_predictor(model_factory), TRAIN_ROWS, CACHES, VALIDATION_ROWS)
-    refitted_predictor = fitter.fit_predictor(create_predictor(model_factory), VALIDATION_ROWS, CACHES)
+def test_refit_keeps_gate_fitted_on_validation_rows(fit_predictor):
+    predictor = fit_predictor(TRAIN_ROWS, VALIDATION_ROWS)
+    refitted_predictor = fit_predictor(VALIDATION_ROWS, None)
     gate = refitted_predictor.graph_answerer.gate
     torch.testing.assert_close(gate.state_dict(), predictor.graph_answerer.gate.state_dict())
     assert not torch.equal(gate.gate_weights, AnswerGate().gate_weights)
 
 
-def test_fitting_runs_on_cuda(fitter, model_factory, cuda_device):
-    predictor = create_predictor(model_factory, device=cuda_device)
-    fitter.fit_predictor(predictor, TRAIN_ROWS, CACHES, VALIDATION_ROWS)
+def test_fitting_runs_on_cuda(fit_predictor, cuda_device):
+    predictor = fit_predictor(TRAIN_ROWS, VALIDATION_ROWS, device=cuda_device)
     assert predictor.graph_answerer.device == cuda_device
     assert any(answer.facts for answer in predict_rows(predictor, CACHES, VALIDATION_ROWS))
 
 
-def test_model_without_concepts_cites_facts_but_has_no_map(checkpoints, model_factory, tmp_path):
-    fitter = PostprocessingFitter(RerankerSettings(), create_graph_inputs(checkpoints, step_count=30), seed=0)
+def test_model_without_concepts_cites_facts_but_has_no_map(fit_predictor, tmp_path):
     rows = TRAIN_ROWS.filter(answer="drainage")
-    fitter.fit_predictor(create_predictor(model_factory), rows, CACHES, VALIDATION_ROWS).save_pretrained(
-        tmp_path
-    )
+    fit_predictor(rows, VALIDATION_ROWS, has_boxes=False).save_pretrained(tmp_path)
     pipeline, image = load(tmp_path), create_pixels(1)[0, 0].numpy()
     explanation = pipeline.explain(image, "What is the symptom of gout?")
     assert explanation.answer.facts == (get_triple("Gout", "symptom"),)

@@ -16,7 +16,7 @@ from tests.pipeline.evaluation.run_factory import AUDIT, RunFactory, create_sour
     ],
 )
 def test_card_lists_private_captions_only_if_used(tmp_path, model_fields, lists_captions, is_private):
-    sources = create_sources(**model_fields)
+    sources = create_sources(**model_fields, private=is_private)
     sources["captions"] = {"notes": {"format": "table", "private": True, "synthetic": False}}
     model_card = render_model_card(RunFactory(tmp_path).create_run(), AUDIT, sources)
     assert model_card.startswith("# Linear probe, trained on `my-set`")

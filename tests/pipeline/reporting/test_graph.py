@@ -41,7 +41,8 @@ def test_graphml_export_escapes_control_characters_and_is_ignored_by_git(graph, 
 def test_term_lists_triples_without_caption_graph(tmp_path):
     artifacts = ArtifactPaths(tmp_path)
     columns = {"head": ["Cyst", "Liver"], "relation": ["site", "function"], "tail": ["liver", "storage"]}
-    pl.DataFrame(columns | {"source": "a.csv"}).write_parquet(artifacts.triples)
+    for dataset in ("first", "second"):
+        pl.DataFrame(columns | {"source": "a.csv"}).write_parquet(artifacts.get_triples(dataset), mkdir=True)
     assert describe_term(artifacts, " LIVER").splitlines() == [
         "Triples (2)",
         "  Liver | function | storage [a.csv]",

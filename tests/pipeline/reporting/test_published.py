@@ -4,8 +4,8 @@ from pipeline.reporting.published import compare_with_paper
 
 SUMMARY = {"dataset": "rad", "scored_on": "test", "questions": 451, "network_alone": None}
 DATASET = {"format": "vqa_rad", "split": "mevf", "train_fraction": 1, "synthetic": False}
-PRETRAINED_MODEL = {"is_continued": False, "uses_stage_one": True}
-STANDALONE_MODEL = {"is_continued": False, "uses_stage_one": False}
+PRETRAINED_MODEL = {"is_continued": False, "uses_stage_one": True, "datasets": {"rad": {"triples": None}}}
+STANDALONE_MODEL = PRETRAINED_MODEL | {"uses_stage_one": False}
 SOURCES = {
     "profile": "paper",
     "terminology": {"format": "umls"},

@@ -54,7 +54,7 @@ def test_duration_is_given_only_for_recorded_settings(project):
 
 
 @pytest.mark.slow
-def test_forecast_matches_repro_and_run_cache(project):
+def test_forecast_matches_repro(project):
     project.override_settings({"datasets.demo.split": "by_image"})
     forecasts = forecast_pipeline([])
     assert set(get_reasons(forecasts, Action.RUN)) >= {"split@demo"}
@@ -63,14 +63,9 @@ def test_forecast_matches_repro_and_run_cache(project):
     skipped_stages = {
         name
         for name in executed_stages
-        if "@" not in name and not project.read_json(f"artifacts/checks/{name}.json")["settings"]
+        if not project.read_json(f"artifacts/checks/{name.replace('@', '/')}.json")["settings"]
     }
     assert executed_stages - skipped_stages == expected_stages
-
-    project.override_settings({"datasets.demo.split": "official"})
-    assert set(get_reasons(forecast_pipeline([]), *Action)) == executed_stages
-    assert not get_reasons(forecast_pipeline([]), Action.RUN, Action.MAY_RUN)
-    assert project.repro() == set()
 
 
 def test_new_project_has_plan_without_estimate(tmp_path, checkpoints):

@@ -1,11 +1,13 @@
 """Private tables are excluded from git, and their artifacts from the DVC remote."""
 
+import re
 import shutil
 
 import pytest
 
 from pipeline.errors import InputError
-from tests.projects import parse_executed_stages
+from pipeline.json_io import write_json
+from tests.projects import Project, parse_executed_stages
 
 COMMIT_REQUIRED_MESSAGE = "git's copy still allows `dvc push`"
 
@@ -23,19 +25,20 @@ def add_private_table(project):
     project.override_settings({"datasets.ward": table})
 
 
-def push_and_list_leaks(project, remote_directory):
+def push_and_list_leaks(project, remote_directory, *options):
     """Push every commit, and return the private table's artifacts that exist in the DVC remote."""
     # Aggregate metrics are always pushed, and a settings-only file can equal the public dataset's.
     public_patterns = (
-        "scores/*/metrics.json",
+        "metrics/*",
+        "*/*/NOTE.txt",
         "checks/*/*demo*",
         "splits/demo/split.json",
         "*/scoring/demo.json",
     )
     public_files = (path for pattern in public_patterns for path in (project / "artifacts").glob(pattern))
     public_contents = {b"", *(path.read_bytes() for path in public_files)}
-    project.run("dvc", "remote", "add", "--local", "--default", "store", remote_directory)
-    project.run("dvc", "push", "--all-commits", "--run-cache")
+    project.run("dvc", "remote", "add", "--force", "--local", "--default", "store", remote_directory)
+    project.run("dvc", "push", "--all-commits", "--run-cache", *options)
     assert "ward/" not in project.run("git", "log", "--all", "--name-only", "--format=")
     pushed_contents = {path.read_bytes() for path in remote_directory.rglob("*") if path.is_file()}
     private_files = [
@@ -45,7 +48,7 @@ def push_and_list_leaks(project, remote_directory):
     ]
     assert pushed_contents
     assert project / "artifacts/questions/rows/ward.parquet" in private_files
-    assert project / "artifacts/models/kg_cmi-ward-0/model.safetensors" in private_files
+    assert project / "artifacts/models/kg_cmi-ward-0/README.md" in private_files
     return [path for path in private_files if path.read_bytes() in pushed_contents - public_contents]
 
 
@@ -124,3 +127,63 @@ def test_private_files_are_excluded_from_git_despite_other_errors(stubbed_projec
     stubbed_project.run("git", "add", "--force", "scans/1.jpg")
     with pytest.raises(InputError, match=r"scans/1\.jpg: git tracks this file of a private table"):
         run_check()
+
+
+def test_every_path_setting_of_private_table_is_excluded_from_git(stubbed_project, run_check):
+    add_private_table(stubbed_project)
+    files = {"synonyms": "terms.csv", "verdicts": "judged.csv"}
+    for name in (*files.values(), "system.csv"):
+        (stubbed_project / name).write_text("canary")
+    system = {"dataset": "ward", "predictions": "system.csv"}
+    run_check({f"datasets.ward.{key}": name for key, name in files.items()} | {"external.other": system})
+    stubbed_project.run("git", "add", "--all")
+    assert not re.search(r"ward/|\.csv", stubbed_project.run("git", "ls-files"))
+
+
+@pytest.mark.parametrize("kind", ["kg_cmi", "stage_one"])
+@pytest.mark.parametrize(
+    ("files", "is_private"),
+    [
+        ({"origin.json": '{"private": true}'}, True),
+        ({"origin.json": '{"private": false}'}, False),
+        ({"README.md": "- Questions: a private table.\n- **Trained on private data.**"}, True),
+        ({"README.md": "- Questions: SLAKE."}, False),
+        ({}, True),
+    ],
+)
+def test_privacy_of_start_from_is_inherited(stubbed_project, run_check, kind, files, is_private):
+    vision = {"vision": None} if kind == "stage_one" else {}
+    write_json(stubbed_project / "source/config.json", {"format_version": 2, "kind": kind} | vision)
+    for name, text in files.items():
+        (stubbed_project / "source" / name).write_text(text)
+    run_check({f"start_from.{kind}": "source"})
+
+    def read_settings(stage_id):
+        return stubbed_project.read_json(f"artifacts/checks/{stage_id}.json")["settings"]
+
+    assert ("{push: false}" in (stubbed_project / "dvc.yaml").read_text()) == is_private
+    assert ("source/" not in stubbed_project.run("git", "status", "--short")) == is_private
+    assert read_settings("postprocess/kg_cmi-demo-0")["private"] == is_private
+    assert read_settings("pretrain")["private"] == (is_private and kind == "stage_one")
+    training = read_settings("card/kg_cmi-demo-0")["sources"]["models"]["kg_cmi"]["datasets"]["demo"]
+    assert training["private"] == is_private
+    gallery_runs = (read_settings("gallery") or {"runs": []})["runs"]
+    assert ("kg_cmi" not in {run["model"] for run in gallery_runs}) == is_private
+
+
+def test_private_outputs_reach_only_private_remote(stubbed_project, tmp_path):
+    project = stubbed_project
+    add_private_table(project)
+    project.override_settings({"private_remote": "Vault"})
+    project.run("dvc", "remote", "add", "Vault", tmp_path / "vault")
+    project.repro()
+    project.commit()
+    assert push_and_list_leaks(project, tmp_path / "remote", "--remote", "store") == []
+    assert push_and_list_leaks(project, tmp_path / "remote") == []
+
+    project.run("git", "clone", "--quiet", ".", tmp_path / "clone")
+    clone = Project(tmp_path / "clone")
+    clone.run("dvc", "remote", "add", "--local", "--default", "store", tmp_path / "remote")
+    clone.run("dvc", "pull")
+    path = "artifacts/questions/rows/ward.parquet"
+    assert (clone / path).read_bytes() == (project / path).read_bytes()

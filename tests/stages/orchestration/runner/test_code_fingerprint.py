@@ -57,7 +57,9 @@ def test_comments_docstrings_and_formatting_change_no_fingerprint():
         ("pipeline/reporting/page.html", {"report"}),
         ("pipeline/evaluation/metrics/text.py", {"evaluate", "evaluate_transfer", "evaluate_external"}),
         ("pipeline/cli/main.py", set()),
-        ("stages/orchestration/runner/main.py", set(STAGES)),
+        ("stages/orchestration/runner/main.py", set()),
+        ("pipeline/paths.py", set()),
+        ("pipeline/postprocessing/fitting.py", {"postprocess"}),
     ],
 )
 def test_code_edit_changes_fingerprints_of_importing_stages(path, expected_stages):
@@ -85,8 +87,18 @@ def test_model_closure_has_no_other_model_metric_or_report(stage_name, model):
     closure = list_closure(stage_name, [model])
     assert {path.as_posix() for path in Path("pipeline/models", model).rglob("*.py")} <= closure
     other_models = (f"pipeline/models/{name}/" for name in MODELS if name != model)
-    excluded_prefixes = (*other_models, "pipeline/evaluation/metrics/", "pipeline/reporting/", "kg/")
+    excluded_prefixes = (*other_models, "pipeline/evaluation/metrics/", "pipeline/reporting/", "kg/linking/")
     assert [path for path in closure if path.startswith(excluded_prefixes)] == []
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_training_closure_has_no_reader_or_postprocessing(model):
+    closure = list_closure("finetune", [model]) | list_closure("pretrain")
+    excluded_prefixes = (
+        "pipeline/graph_answers/", "pipeline/postprocessing/", "pipeline/evaluation/",
+        "pipeline/data/tables/", "pipeline/data/datasets/", "stages/orchestration/", "kg/",
+    )  # fmt: skip
+    assert [path for path in closure if path.startswith(excluded_prefixes)] == ["kg/errors.py"]
 
 
 def test_dvc_yaml_depends_on_records_and_no_source_file():
