@@ -30,7 +30,11 @@ def parse_arguments() -> argparse.Namespace:
         help="appended to each prompt (default: %(default)s)",
     )
     parser.add_argument("--max-new-tokens", type=int, default=32, help="default: %(default)s")
-    parser.add_argument("--sample", type=int, help="answer only this many questions, drawn with seed 0")
+    parser.add_argument(
+        "--sample",
+        type=int,
+        help="answer only this many questions, drawn with seed 0, for `kgvqa score --subset`",
+    )
     parser.add_argument(
         "--processor-options", type=json.loads, default={}, help="JSON keyword arguments for AutoProcessor"
     )

@@ -1,13 +1,10 @@
 """Compute the metrics of each entry of `external` from its predictions file."""
 
-import polars as pl
-
 from pipeline.errors import InputError
 from pipeline.evaluation.config import ExternalSource, ExternalSystem, list_external_files
-from pipeline.evaluation.evaluate import EvaluationSet, score_external_system
-from pipeline.evaluation.external import read_predictions
-from pipeline.evaluation.extracted_match import read_verdicts
-from pipeline.json_io import read_json
+from pipeline.evaluation.evaluate import score_external_system
+from pipeline.evaluation.external import load_evaluation_set, read_predictions
+from pipeline.evaluation.sentences import SentenceReducer
 from pipeline.paths import ARTIFACTS, PARAMS_FILE, get_external_run_name
 
 from .orchestration.runner.stage import Stage
@@ -27,18 +24,13 @@ def run_stage(stage: Stage) -> None:
 
 def evaluate_system(name: str, system: ExternalSystem, split: str) -> None:
     dataset = system.dataset
-    trained_on = read_json(ARTIFACTS.get_split_info(dataset))["trained_on"] or dataset
-    evaluation_set = EvaluationSet.load(ARTIFACTS, dataset, trained_on, split)
-    if system.verdicts:
-        dataset_ids = set(pl.read_parquet(ARTIFACTS.get_split_rows(dataset))["id"])
-        evaluation_set = evaluation_set.override_matching(
-            verdicts=read_verdicts(system.verdicts, dataset_ids)
-        )
+    evaluation_set = load_evaluation_set(ARTIFACTS, dataset, split, verdicts_file=system.verdicts)
     predictions_by_id = read_predictions(
         system.predictions,
         set(evaluation_set.rows["id"]),
         f"a {split} question of {dataset}",
-        {str(column): file_column for column, file_column in system.columns.items()},
+        system.column_names,
     )
     output_directory = ARTIFACTS.get_external_scores(get_external_run_name(name, dataset))
-    score_external_system(evaluation_set, predictions_by_id, output_directory)
+    # The scheduler reserves no GPU for this stage. It shares its cache with `kgvqa score`, which uses one.
+    score_external_system(evaluation_set, predictions_by_id, output_directory, SentenceReducer("cpu"))

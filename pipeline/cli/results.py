@@ -72,13 +72,21 @@ def score_file(
     verdicts_file: Annotated[
         Path | None, Option("--verdicts", help="A judge's table with the columns id and verdict.")
     ] = None,
+    is_subset: Annotated[
+        bool, Option("--subset", help="Score only the questions that have a row, for a sample.")
+    ] = False,
 ) -> None:
     """Score another system's predictions by exact match, and after extracting answers from free text."""
-    from ..evaluation.external import score_external_predictions
+    from ..evaluation.external import score_external_predictions, validate_dataset
+    from ..evaluation.scoring_inputs import validate_references
+    from ..project.settings import read_params
 
+    validate_dataset(ARTIFACTS, dataset)
+    if PARAMS_FILE.is_file() and (settings := read_params(PARAMS_FILE)["datasets"].get(dataset)):
+        validate_references(ARTIFACTS, dataset, settings)
     options = {"id": id_column, "prediction": prediction_column}
     column_names = {column: name for column, name in options.items() if name}
-    metrics, warning = score_external_predictions(
+    metrics = score_external_predictions(
         predictions,
         ARTIFACTS,
         dataset,
@@ -87,10 +95,9 @@ def score_file(
         column_names,
         synonyms_file,
         verdicts_file,
+        is_subset,
     )
     print_escaped(json.dumps(metrics, indent=1))
-    if warning:
-        print_escaped(warning, sys.stderr)
     if synonyms_file or verdicts_file:
         print_escaped(
             "--synonyms and --verdicts apply only to these predictions. To score every system alike, set "
@@ -118,7 +125,12 @@ def compare_scores(
     as_json: JSONOption = False,
 ) -> None:
     """Test whether the second run's accuracy differs from the first's, with a paired bootstrap."""
-    from ..evaluation.compare import compare_runs, count_missing_predictions, resolve_run_paths
+    from ..evaluation.compare import (
+        compare_runs,
+        count_missing_predictions,
+        has_graph_answers,
+        resolve_run_paths,
+    )
 
     validate_utf8(content_type or "", "--content-type")
     if network_alone and not second:
@@ -130,7 +142,13 @@ def compare_scores(
         "first_name": _describe_system(first, len(first_paths), is_network_alone[0]),
         "second_name": _describe_system(second or first, len(second_paths), is_network_alone[1]),
     }
-    print_escaped(json.dumps(asdict(comparison) | names) if as_json else comparison.format_text(**names))
+    record, text = asdict(comparison) | names, comparison.format_text(**names)
+    if not network_alone and (is_first := has_graph_answers(first_paths)) != has_graph_answers(second_paths):
+        side = "first" if is_first else "second"
+        networks = compare_runs(first_paths, second_paths, content_type, (True, True), metric.value)
+        record |= {"only_graph_answers": side, "networks": asdict(networks)}
+        text += f"\nOnly the {side} answers from the graph. Networks alone: {networks.format_difference()}"
+    print_escaped(json.dumps(record) if as_json else text)
     for path in dict.fromkeys([*first_paths, *second_paths]):
         if missing_count := count_missing_predictions(path):
             print_escaped(

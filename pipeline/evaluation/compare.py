@@ -14,10 +14,12 @@ from .export import hash_question_set, rank_values
 
 # Each metric's column in predictions.jsonl. With the prefix `network_`, it holds the network's own score.
 METRIC_COLUMNS = {"accuracy": "correct", "extracted_accuracy": "extracted_correct"}
-REQUIRED_COLUMNS = {"id": pl.String, "image": pl.String, "correct": pl.Boolean}
+REQUIRED_COLUMNS = {"id": pl.String, "image": pl.String}
 OPTIONAL_COLUMNS = {
     **dict.fromkeys(("question", "question_set", "patient", "content_type"), pl.String),
-    **dict.fromkeys(("network_correct", "extracted_correct", "network_extracted_correct"), pl.Boolean),
+    **dict.fromkeys(METRIC_COLUMNS.values(), pl.Boolean),  # null for a question that `score --subset` omitted
+    **dict.fromkeys(("network_correct", "network_extracted_correct"), pl.Boolean),
+    "answers": pl.List(pl.String),
     "fold": pl.Int64,
 }
 
@@ -33,20 +35,28 @@ class Comparison:
     interval: list[float] | None
     p_value: float | None
     metric: str = "accuracy"
+    omitted_questions: int = 0  # those outside the sample of a run that was scored with `--subset`
 
     def format_text(self, first_name: str, second_name: str) -> str:
         """Return lines with the metric, each system's name and accuracy, and the difference."""
+        total_count = self.questions + self.omitted_questions
+        sample_note = (
+            f", those of the {total_count:,} that both were run on" if self.omitted_questions else ""
+        )
+        return (
+            f"{self.metric} on {self.questions:,} questions{sample_note}\n"
+            f"first:  {self.first:5.1f}%  {first_name}\n"
+            f"second: {self.second:5.1f}%  {second_name}\n"
+            f"second - first: {self.format_difference()}"
+        )
+
+    def format_difference(self) -> str:
         if self.interval is None:
             significance = "the significance test requires at least 2 patients or images; there is 1"
         else:
             lower_bound, upper_bound = self.interval
             significance = f"95% interval {lower_bound:+.1f} to {upper_bound:+.1f}, p = {self.p_value:.2g}"
-        return (
-            f"{self.metric} on {self.questions:,} questions\n"
-            f"first:  {self.first:5.1f}%  {first_name}\n"
-            f"second: {self.second:5.1f}%  {second_name}\n"
-            f"second - first: {self.difference:+.1f} points ({significance})"
-        )
+        return f"{self.difference:+.1f} points ({significance})"
 
 
 def compare_runs(
@@ -56,7 +66,7 @@ def compare_runs(
     network_alone: tuple[bool, bool] = (False, False),
     metric: str = "accuracy",
 ) -> Comparison:
-    """Compare two systems, averaging each question's correctness over the seeds of each system.
+    """Compare two systems on their common questions, averaging each one's correctness over the seeds.
 
     Args:
         first_paths: One run directory or predictions.jsonl for each seed of the first system.
@@ -66,7 +76,7 @@ def compare_runs(
         metric: A key of `METRIC_COLUMNS`. Use "extracted_accuracy" if a system may answer in sentences.
 
     Raises:
-        InputError: If a file is unreadable, or the runs were scored on different questions.
+        InputError: If a file is unreadable, or the runs were scored on different questions or references.
     """
     first_runs = [_read_scored_rows(path, content_type, network_alone[0], metric) for path in first_paths]
     second_runs = [_read_scored_rows(path, content_type, network_alone[1], metric) for path in second_paths]
@@ -77,6 +87,18 @@ def compare_runs(
                 f"{path} and {first_paths[0]} were scored on different questions. Compare runs with the same "
                 "dataset, split and score_on."
             )
+    runs = first_runs + second_runs
+    if len({str(rows["answers"].to_list()) for rows in runs if not rows["answers"].has_nulls()}) > 1:
+        raise InputError(
+            f"{first_paths[0]} and {second_paths[0]} were scored against different reference answers. Score "
+            "the older one again."
+        )
+    is_common = pl.select(pl.all_horizontal(rows["correct"].is_not_null() for rows in runs)).to_series()
+    if not is_common.any():
+        raise InputError(f"{first_paths[0]} and {second_paths[0]} have no scored question in common.")
+    first_runs, second_runs = (
+        [rows.filter(is_common) for rows in side] for side in (first_runs, second_runs)
+    )
     first_scores, second_scores = _average_over_seeds(first_runs), _average_over_seeds(second_runs)
     differences = second_scores - first_scores
     # A run may have been scored before the table had a patient column.
@@ -87,9 +109,23 @@ def compare_runs(
         round(100 * float(values.sum()) / len(values), 2)
         for values in (first_scores, second_scores, differences)
     )
+    omitted_count = questions.height - len(differences)
     return Comparison(
-        questions.height, first_accuracy, second_accuracy, difference, interval, p_value, metric
+        len(differences),
+        first_accuracy,
+        second_accuracy,
+        difference,
+        interval,
+        p_value,
+        metric,
+        omitted_count,
     )
+
+
+def has_graph_answers(paths: Sequence[Path]) -> bool:
+    """Return whether any run of `paths` answers from the graph. An external system does not."""
+    files = (_get_predictions_file(path).with_name("details.json") for path in paths)
+    return any(file.is_file() and read_json(file).get("graph_answers") for file in files)
 
 
 def resolve_run_paths(path: Path) -> list[Path]:
@@ -126,9 +162,9 @@ def _read_scored_rows(path: Path, content_type: str | None, network_alone: bool,
         raise InputError(
             f"{file}: cannot be read as a run's predictions. Specify a run directory in reports/."
         ) from error
-    if rows.is_empty() or rows.select(*REQUIRED_COLUMNS).null_count().sum_horizontal().item():
+    if not rows["correct"].count() or rows.select(*REQUIRED_COLUMNS).null_count().sum_horizontal().item():
         raise InputError(
-            f"{file}: every row requires {', '.join(REQUIRED_COLUMNS)}. Score the file first: "
+            f"{file}: every row requires id, image, correct. Score the file first: "
             "kgvqa score FILE --dataset NAME --out DIRECTORY."
         )
     # Rows are paired by rank, so that a file from `export_scores` can be compared with any other.
@@ -142,7 +178,7 @@ def _read_scored_rows(path: Path, content_type: str | None, network_alone: bool,
                 f'{file}: no question has the content type "{content_type}". Available: {content_types}.'
             )
     column = METRIC_COLUMNS[metric]
-    if rows[column].has_nulls():
+    if rows[column].null_count() > rows["correct"].null_count():
         raise InputError(
             f"{file}: has no {column} column, which {metric} requires. Score it again with `dvc repro` or "
             "`kgvqa score`, or use --metric accuracy."

@@ -1,5 +1,6 @@
 """The scoring settings of params.yaml. `check` imports this module, so it does not import polars."""
 
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -7,8 +8,16 @@ from pydantic import BaseModel, Field, model_validator
 
 from ..data.datasets.base import ExpandedPath
 from ..data.datasets.questions import QuestionSource, list_question_files
-from ..data.tables.table_io import normalize_column_name
+from ..data.tables.table_io import Row, normalize_column_name, read_rows
 from ..errors import InputError
+
+# The model that reduces a sentence to its short answer. The revision is fixed, so that scores are comparable.
+EXTRACTION_CHECKPOINT = "google/flan-t5-base"
+EXTRACTION_REVISION = "7bcac572ce56db69c1ea7c8af255c5d7c9672fc2"
+
+ID_ALIASES = ("question_id", "qid")
+# `answer` is not an alias, because it often holds the reference, which would score 100%.
+COLUMN_ALIASES = {"id": ID_ALIASES, "prediction": ("pred", "predicted_answer", "text")}
 
 # An integer is a column's position in a file with no header.
 ColumnName = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
@@ -63,6 +72,10 @@ class ExternalSystem(BaseModel, extra="forbid", frozen=True):
     verdicts: ExpandedPath | None = None
 
     @property
+    def column_names(self) -> dict[str, str]:
+        return {str(column): name for column, name in self.columns.items()}
+
+    @property
     def files(self) -> list[Path]:
         return [path for path in (self.predictions, self.verdicts) if path]
 
@@ -82,6 +95,16 @@ def list_scoring_files(source: ScoringSource) -> list[Path]:
 
 def list_external_files(source: ExternalSource) -> list[Path]:
     return _require_files([path for system in source.systems.values() for path in system.files])
+
+
+def iter_prediction_rows(file: Path, column_names: Mapping[str, str] | None = None) -> Iterator[Row]:
+    hint = (
+        "Specify the column names with --id-column and --prediction-column, or with `columns` in the entry "
+        "of `external`."
+    )
+    yield from read_rows(
+        file, ["id", "prediction"], aliases=COLUMN_ALIASES, overrides=column_names, missing_column_hint=hint
+    )
 
 
 def _require_files(paths: list[Path]) -> list[Path]:

@@ -14,13 +14,19 @@ from ..data.splits.folds import partition_by_fold
 from ..errors import InputError
 from ..json_io import read_json, write_json
 from ..paths import VALIDATION_PREDICTIONS_FILE, ArtifactPaths
+from .abstentions import IS_ABSTENTION
 from .baselines import predict_from_question_only
-from .extracted_match import Synonyms, Verdicts, compute_extracted_match, describe_unextracted_answers
+from .extracted_match import Reducer, Verdicts, match_predictions
 from .metrics import registry
 from .metrics.breakdown import compute_group_accuracy
+from .phrases import Synonyms
 
 QUESTION_COLUMNS = ("id", "image", "patient", "question", "answer", "answers", "choices")
 FOLD_COLUMN = pl.selectors.by_name("fold", require_all=False)
+OUTPUT_COLUMNS = (
+    *QUESTION_COLUMNS, "prediction", "correct", "extracted_correct", "answer_type", "answer_type_inferred",
+    "content_type", FOLD_COLUMN,
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,7 @@ class EvaluationSet:
         rows: The questions to score, sorted by `fold` if there are folds. Test rows have the audit's flags.
         training_rows: Every row that a model may have been fitted on, for the question-only baseline.
         breakdown: For each `breakdown` column, whether it is `public`, and its `values` by question id.
-        synonyms, verdicts: The arguments of `compute_extracted_match`.
+        synonyms, verdicts: The arguments of `match_predictions`.
     """
 
     split: str
@@ -69,38 +75,23 @@ class EvaluationSet:
             self, synonyms=synonyms or self.synonyms, verdicts={**kept_verdicts, **(verdicts or {})}
         )
 
-    def partition(self) -> dict[int | None, Self]:
-        """Return the evaluation set of each fold, or `{None: self}` without folds."""
+    def score_rows(self, predictions: pl.Series, reduce_sentences: Reducer | None = None) -> pl.DataFrame:
+        """Return `rows` with `prediction` and the columns of `match_predictions`."""
+        matches = match_predictions(self.rows, predictions, self.synonyms, self.verdicts, reduce_sentences)
+        return self.rows.with_columns(*matches, prediction=predictions)
+
+    def compute_metrics(self, scored_rows: pl.DataFrame) -> dict[str, Any]:
+        """Return the entries of metrics.json for any rows of `score_rows`, pooled over folds."""
+        rows, is_correct, is_audited = scored_rows, scored_rows["correct"], "leaked" in scored_rows
         training_rows = partition_by_fold(self.training_rows)
-        return {
-            fold: replace(self, rows=rows, training_rows=training_rows[fold])
-            for fold, rows in partition_by_fold(self.rows).items()
-        }
-
-    def match_extracted(self, predictions: pl.Series) -> pl.Series:
-        return compute_extracted_match(self.rows, predictions, self.synonyms, self.verdicts)
-
-    def score_rows(self, predictions: pl.Series) -> pl.DataFrame:
-        """Return the columns of predictions.jsonl that depend only on the predicted answers."""
-        return self.rows.select(
-            *QUESTION_COLUMNS, predictions.alias("prediction"), compute_exact_match(self.rows, predictions),
-            self.match_extracted(predictions), "answer_type", "answer_type_inferred", "content_type",
-            FOLD_COLUMN,
-        )  # fmt: skip
-
-    def compute_metrics(self, predictions: pl.Series) -> dict[str, Any]:
-        """Return the entries of metrics.json that depend only on the predicted answers, pooled over folds."""
-        rows = self.rows
-        is_correct = compute_exact_match(rows, predictions)
         baseline_predictions = [
             prediction
-            for fold_set in self.partition().values()
-            for prediction in predict_from_question_only(fold_set.training_rows, fold_set.rows)
+            for fold, fold_rows in partition_by_fold(rows).items()
+            for prediction in predict_from_question_only(training_rows[fold], fold_rows)
         ]
-        is_audited = "leaked" in rows
         return {
             "accuracy": summarize_accuracy(rows, is_correct),
-            "extracted_accuracy": summarize_accuracy(rows, self.match_extracted(predictions)),
+            "extracted_accuracy": summarize_accuracy(rows, rows["extracted_correct"]),
             "unleaked": compute_percentage(is_correct.filter(~rows["leaked"])) if is_audited else None,
             "unleaked_questions": int((~rows["leaked"]).sum()) if is_audited else None,
             "new_questions": compute_percentage(is_correct.filter(~rows["question_in_training"]))
@@ -111,16 +102,18 @@ class EvaluationSet:
             "scored_on": self.split,
         }
 
-    def compute_details(self, predictions: pl.Series, confidences: pl.Series | None = None) -> dict[str, Any]:
+    def compute_external_metrics(self, scored_rows: pl.DataFrame) -> dict[str, Any]:
+        return self.compute_metrics(scored_rows) | {"unanswered": scored_rows.filter(prediction="").height}
+
+    def compute_details(self, scored_rows: pl.DataFrame) -> dict[str, Any]:
         """Return each non-null metric of `metrics/registry.py`, and the `breakdowns` if there are any."""
-        rows = self.rows.with_columns(compute_exact_match(self.rows, predictions), prediction=predictions)
-        if confidences is not None:
-            rows = rows.with_columns(confidence=confidences)
-        details = {name: metric(rows) for name, metric in vars(registry).items() if isfunction(metric)}
+        details = {name: metric(scored_rows) for name, metric in vars(registry).items() if isfunction(metric)}
         if self.breakdown:
-            rows = rows.with_columns(self.match_extracted(predictions))
             details["breakdowns"] = {
-                name: {"public": column["public"], "groups": compute_group_accuracy(rows, column["values"])}
+                name: {
+                    "public": column["public"],
+                    "groups": compute_group_accuracy(scored_rows, column["values"]),
+                }
                 for name, column in self.breakdown.items()
             }
         return {name: value for name, value in details.items() if value is not None}
@@ -149,74 +142,78 @@ def score_predictions(
     validation_outputs = pl.read_parquet(validation_file) if validation_file.is_file() else None
     has_postprocessing = summary["has_reranker"] or summary["has_graph_answers"]
 
-    def compute_run_metrics(fold_set: EvaluationSet, fold: int | None) -> dict[str, Any]:
+    def compute_run_metrics(fold_rows: pl.DataFrame, fold: int | None) -> dict[str, Any]:
         def compute_overall_accuracy(column: str) -> float | None:
             values = _select_fold(outputs, fold)[column]
-            return None if values.has_nulls() else compute_accuracy(fold_set.rows, values)["overall"]
+            return None if values.has_nulls() else compute_accuracy(fold_rows, values)["overall"]
 
         validation_accuracy = None
         if validation_outputs is not None:
             validation_rows = _select_fold(validation_outputs, fold)
             validation_accuracy = compute_accuracy(validation_rows, validation_rows["prediction"])
-        return fold_set.compute_metrics(_select_fold(outputs, fold)["prediction"]) | {
+        return evaluation_set.compute_metrics(fold_rows) | {
             "shuffled_images": compute_overall_accuracy("shuffled_prediction"),
             "network_alone": compute_overall_accuracy("network_prediction") if has_postprocessing else None,
             "validation_accuracy": validation_accuracy,
         }
 
-    predictions, confidences = outputs["prediction"], outputs["confidence"]
-    details = evaluation_set.compute_details(predictions, confidences) | {
+    answers = outputs.select(pl.when(IS_ABSTENTION).then(pl.lit("")).otherwise("prediction")).to_series()
+    scored_rows = evaluation_set.score_rows(answers).with_columns(outputs["confidence"])
+    details = evaluation_set.compute_details(scored_rows) | {
         "gigaflops": summary["gigaflops"],
         "opinions_dropped": summary["reranker_dropped"],
+        "graph_answers": summary["has_graph_answers"],
     }
-    scored_rows = evaluation_set.score_rows(predictions).with_columns(
-        confidences,
-        in_distribution=confidences.is_not_null(),
-        network_correct=compute_exact_match(rows, outputs["network_prediction"]),
-        network_extracted_correct=evaluation_set.match_extracted(outputs["network_prediction"]),
+    _write_metrics(scored_rows, compute_run_metrics, details, output_directory)
+    network_rows = evaluation_set.score_rows(outputs["network_prediction"])
+    scored_rows.with_columns(outputs["prediction"]).select(
+        *OUTPUT_COLUMNS,
+        "confidence",
+        in_distribution=outputs["confidence"].is_not_null(),
+        network_correct=network_rows["correct"],
+        network_extracted_correct=network_rows["extracted_correct"],
         facts=outputs["facts"],
-    )
-    _write_scores(evaluation_set, compute_run_metrics, details, scored_rows, output_directory)
+    ).write_ndjson(output_directory / "predictions.jsonl")
 
 
 def score_external_system(
-    evaluation_set: EvaluationSet, predictions_by_id: Mapping[str, str], output_directory: Path
+    evaluation_set: EvaluationSet,
+    predictions_by_id: Mapping[str, str],
+    output_directory: Path,
+    reduce_sentences: Reducer | None = None,
 ) -> None:
     """Write the same files as `score_predictions`. A question without a prediction is incorrect."""
     predictions = pl.Series([predictions_by_id.get(row_id, "") for row_id in evaluation_set.rows["id"]])
-    scored_rows = evaluation_set.score_rows(predictions)
-
-    def compute_run_metrics(fold_set: EvaluationSet, fold: int | None) -> dict[str, Any]:
-        fold_predictions = _select_fold(scored_rows, fold)["prediction"]
-        return fold_set.compute_metrics(fold_predictions) | {
-            "unanswered": int((fold_predictions == "").sum())
-        }
-
-    details = evaluation_set.compute_details(predictions) | {
-        "extraction_warning": describe_unextracted_answers(scored_rows, evaluation_set.verdicts)
-    }
-    _write_scores(evaluation_set, compute_run_metrics, details, scored_rows, output_directory)
+    scored_rows = evaluation_set.score_rows(predictions, reduce_sentences)
+    _write_metrics(
+        scored_rows,
+        lambda rows, _: evaluation_set.compute_external_metrics(rows),
+        evaluation_set.compute_details(scored_rows),
+        output_directory,
+    )
+    scored_rows.select(*OUTPUT_COLUMNS).write_ndjson(output_directory / "predictions.jsonl")
 
 
 def _select_fold(rows: pl.DataFrame, fold: int | None) -> pl.DataFrame:
     return rows if fold is None else rows.filter(fold=fold)
 
 
-def _write_scores(
-    evaluation_set: EvaluationSet,
-    compute_metrics: Callable[[EvaluationSet, int | None], dict[str, Any]],
-    details: dict[str, Any],
+def _write_metrics(
     scored_rows: pl.DataFrame,
+    compute_metrics: Callable[[pl.DataFrame, int | None], dict[str, Any]],
+    details: dict[str, Any],
     output_directory: Path,
 ) -> None:
     """Write the pooled metrics to metrics.json, and those of each fold to `folds` in details.json."""
-    metrics = compute_metrics(evaluation_set, None)
-    if "fold" in evaluation_set.rows:
-        folds = [compute_metrics(fold_set, fold) for fold, fold_set in evaluation_set.partition().items()]
+    metrics = compute_metrics(scored_rows, None)
+    if "fold" in scored_rows:
+        folds = [
+            compute_metrics(scored_rows.filter(fold=fold), fold)
+            for fold in scored_rows["fold"].unique().sort()
+        ]
         scores = [fold_metrics["accuracy"]["overall"] for fold_metrics in folds]
         mean, deviation = round(fmean(scores), 2), round(stdev(scores), 2)
         metrics["folds"] = {"count": len(folds), "mean": mean, "deviation": deviation}
         details = details | {"folds": folds}
     write_json(output_directory / "metrics.json", metrics)
     write_json(output_directory / "details.json", details)
-    scored_rows.write_ndjson(output_directory / "predictions.jsonl")

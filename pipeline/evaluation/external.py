@@ -1,27 +1,23 @@
 """Score an external system's predictions on one of the project's splits."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from ..data.tables.table_io import read_rows
 from ..errors import InputError
 from ..json_io import read_json
 from ..paths import ArtifactPaths
 from ..privacy import protect_output
-from .evaluate import EvaluationSet
-from .extracted_match import (
-    ID_ALIASES,
-    describe_unextracted_answers,
-    find_row_id,
-    read_synonyms,
-    read_verdicts,
-)
+from .abstentions import ABSTENTION_TEXT
+from .config import iter_prediction_rows
+from .evaluate import OUTPUT_COLUMNS, EvaluationSet
+from .extracted_match import find_row_id, read_synonyms, read_verdicts
+from .sentences import SentenceReducer
 
-# `answer` is not an alias, because it often holds the reference, which would score 100%.
-COLUMN_ALIASES = {"id": ID_ALIASES, "prediction": ("pred", "predicted_answer", "text")}
+MIN_COVERAGE = 0.9  # A table with rows for a smaller fraction of the questions is a sample, or is incomplete.
 
 
 def score_external_predictions(
@@ -33,42 +29,52 @@ def score_external_predictions(
     column_names: Mapping[str, str] | None = None,
     synonyms_file: Path | None = None,
     verdicts_file: Path | None = None,
-) -> tuple[dict[str, Any], str | None]:
-    """Return the metrics of a table with the columns `id` and `prediction`, and a warning or None.
-
-    A question without a prediction is incorrect.
+    is_subset: bool = False,
+) -> dict[str, Any]:
+    """Return the metrics of a table with the columns `id` and `prediction`.
 
     Args:
         output_directory: If set, the directory in which to write a predictions.jsonl for `compare_runs`.
         column_names: The file's names for `id` and `prediction`, if they are not in `COLUMN_ALIASES`.
         synonyms_file, verdicts_file: Tables that take precedence over those of the dataset.
+        is_subset: Whether a question without a row is omitted. Otherwise it is incorrect.
     """
-    validate_dataset(artifacts, dataset)
-    trained_on = read_json(artifacts.get_split_info(dataset))["trained_on"] or dataset
-    all_ids = set(pl.read_parquet(artifacts.get_split_rows(dataset), columns=["id"])["id"])
-    evaluation_set = EvaluationSet.load(artifacts, dataset, trained_on, split).override_matching(
-        read_synonyms(synonyms_file) if synonyms_file else None,
-        read_verdicts(verdicts_file, all_ids) if verdicts_file else None,
-    )
-    rows = evaluation_set.rows
-
+    evaluation_set = load_evaluation_set(artifacts, dataset, split, synonyms_file, verdicts_file)
+    all_rows = evaluation_set.rows
     predictions_by_id = read_predictions(
-        predictions_file, set(rows["id"]), f"a {split} question of {dataset}", column_names
+        predictions_file, set(all_rows["id"]), f"a {split} question of {dataset}", column_names, is_subset
     )
-    predictions = pl.Series("prediction", [predictions_by_id.get(row_id, "") for row_id in rows["id"]])
-    scored_rows = evaluation_set.score_rows(predictions)
     if output_directory:
         protect_output(output_file := output_directory / "predictions.jsonl")
         if output_file.exists():
             raise InputError(f"{output_file} already exists. Remove it, or set --out to another directory.")
+    is_scored = pl.col("id").is_in(list(predictions_by_id)) | (not is_subset)
+    evaluation_set = replace(evaluation_set, rows=all_rows.with_row_index().filter(is_scored))
+    predictions = pl.Series([predictions_by_id.get(row_id, "") for row_id in evaluation_set.rows["id"]])
+    scored_rows = evaluation_set.score_rows(predictions, SentenceReducer())
+    if output_directory:
+        # An omitted question has null scores, because `compare_runs` identifies a split by all of its rows.
+        output_rows = pl.concat([scored_rows, all_rows.with_row_index().filter(~is_scored)], how="diagonal")
         output_directory.mkdir(parents=True, exist_ok=True)
-        scored_rows.write_ndjson(output_file)
-    metrics = (
-        evaluation_set.compute_metrics(predictions)
-        | {"unanswered": int((predictions == "").sum())}
-        | evaluation_set.compute_details(predictions)
+        output_rows.sort("index").select(*OUTPUT_COLUMNS).write_ndjson(output_file)
+    return evaluation_set.compute_external_metrics(scored_rows) | evaluation_set.compute_details(scored_rows)
+
+
+def load_evaluation_set(
+    artifacts: ArtifactPaths,
+    dataset: str,
+    split: str,
+    synonyms_file: Path | None = None,
+    verdicts_file: Path | None = None,
+) -> EvaluationSet:
+    """Load `split` of `dataset`, with one system's own synonyms and verdicts."""
+    validate_dataset(artifacts, dataset)
+    trained_on = read_json(artifacts.get_split_info(dataset))["trained_on"] or dataset
+    all_ids = set(pl.read_parquet(artifacts.get_split_rows(dataset), columns=["id"])["id"])
+    return EvaluationSet.load(artifacts, dataset, trained_on, split).override_matching(
+        read_synonyms(synonyms_file) if synonyms_file else None,
+        read_verdicts(verdicts_file, all_ids) if verdicts_file else None,
     )
-    return metrics, describe_unextracted_answers(scored_rows, evaluation_set.verdicts)
 
 
 def validate_dataset(artifacts: ArtifactPaths, dataset: str) -> None:
@@ -83,31 +89,40 @@ def validate_dataset(artifacts: ArtifactPaths, dataset: str) -> None:
 
 
 def read_predictions(
-    file: Path, valid_ids: Collection[str], description: str, column_names: Mapping[str, str] | None = None
+    file: Path,
+    valid_ids: Collection[str],
+    description: str,
+    column_names: Mapping[str, str] | None = None,
+    is_subset: bool = False,
 ) -> dict[str, str]:
     """Read a table with the columns `id` and `prediction`, and return the predictions by id.
 
     Args:
         description: What `valid_ids` identify, for error messages: "a test question of slake".
+        is_subset: Whether the table may cover less than `MIN_COVERAGE` of `valid_ids`.
 
     Raises:
-        InputError: If the table is empty, or an id is repeated or not in `valid_ids`.
+        InputError: If the table is empty or incomplete, or an id is repeated or not in `valid_ids`.
     """
     predictions_by_id = {}
-    hint = (
-        "Specify the column names with --id-column and --prediction-column, or with `columns` in the entry "
-        "of `external`."
-    )
-    for row in read_rows(
-        file, ["id", "prediction"], aliases=COLUMN_ALIASES, overrides=column_names, missing_column_hint=hint
-    ):
+    for row in iter_prediction_rows(file, column_names):
         if (row_id := find_row_id(row, valid_ids)) is None:
             raise row.create_error(
                 f'"{row.get_text("id")}" is not the id of {description}. Check the dataset and the split.'
             )
         if row_id in predictions_by_id:
             raise row.create_error(f'duplicate prediction for the id "{row_id}". Remove one of the rows.')
-        predictions_by_id[row_id] = row.get_text("prediction")
+        prediction = row.get_text("prediction")
+        has_null_confidence = row.has_column("confidence") and not row.get_text("confidence")
+        predictions_by_id[row_id] = (
+            "" if has_null_confidence and prediction == ABSTENTION_TEXT else prediction
+        )
     if not predictions_by_id:
         raise InputError(f"{file}: has no rows. Add one row per question, with its id and prediction.")
+    if not is_subset and len(predictions_by_id) < MIN_COVERAGE * len(valid_ids):
+        raise InputError(
+            f"{file}: has rows for only {len(predictions_by_id):,} of the {len(valid_ids):,} questions. "
+            "Score a sample with `kgvqa score --subset`. To count the other questions as incorrect, add "
+            "their rows with an empty prediction."
+        )
     return predictions_by_id

@@ -1,93 +1,76 @@
 """Match extracted answers to references, with optional synonyms and an outside judge's verdicts."""
 
-import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import polars as pl
+from tqdm import tqdm
 
-from ..data.accuracy import compute_exact_match
+from ..data.accuracy import list_references, matches_reference
 from ..data.answers import normalize_answer
 from ..data.tables.table_io import Row, normalize_id, read_rows
 from ..errors import InputError
-from .extraction import extract_answer, find_choice
-from .implied_answers import infer_yes_no, normalize_plurals
+from .config import ID_ALIASES
+from .extraction import extract_answer, find_choice, is_sentence
+from .phrases import Synonyms, infer_yes_no, matches_phrase, normalize_plurals
 
-type Synonyms = Mapping[str, str]  # normalized synonym -> canonical answer
-type Verdicts = Mapping[
-    tuple[str, str | None], bool
-]  # (id, normalized prediction or None for any) -> verdict
+# (id, normalized prediction or None for any) -> verdict
+type Verdicts = Mapping[tuple[str, str | None], bool]
+# (questions, sentences) -> short answers
+type Reducer = Callable[[Sequence[str], Sequence[str]], list[str]]
 
-MATCHED_COLUMNS = ("id", "question", "answer", "answers", "choices")
-MIN_EXTRA_WORDS = 4  # An answer that is this much longer than its reference is reported as prose.
-ID_ALIASES = ("question_id", "qid")
+MATCHED_COLUMNS = ("id", "question", "choices")
+MAX_EXTRA_LENGTH = 100  # An answer that is longer than its reference by this many characters is no phrase.
 VERDICT_VALUES = {
     **dict.fromkeys(("true", "yes", "1", "1.0", "correct"), True),
     **dict.fromkeys(("false", "no", "0", "0.0", "incorrect"), False),
 }
-# A comma between digits is part of a number: 1,000.
-LIST_SEPARATOR_PATTERN = re.compile(r"(?<!\d),|,(?!\d)|[;&\n]|\band\b(?!/)", re.IGNORECASE)
 
 
-def compute_extracted_match(
+def match_predictions(
     rows: pl.DataFrame,
     predictions: Sequence[str] | pl.Series,
     synonyms: Synonyms | None = None,
     verdicts: Verdicts | None = None,
-) -> pl.Series:
-    """Return a boolean series named `extracted_correct`: whether each extracted answer is a valid answer.
+    reduce_sentences: Reducer | None = None,
+) -> pl.DataFrame:
+    """Return the columns `correct` (exact match), `extracted_correct` and `normalized_prediction`.
 
     An exact match is always correct. For any other prediction, a verdict takes precedence over extraction.
 
     Args:
-        rows: The questions, with `id`, `answer` and optionally `question`, `answers` and `choices`.
+        rows: The questions, with `id`, `question`, `answer` and optionally `answers` and `choices`.
         synonyms: The result of `read_synonyms`.
         verdicts: The result of `read_verdicts`.
+        reduce_sentences: A `SentenceReducer`, unless the system outputs only short answers.
     """
-
-    def is_correct(row: Mapping[str, Any], prediction: str) -> bool:
-        if (verdict := _find_verdict(verdicts or {}, row["id"], prediction)) is not None:
-            return verdict
-        choices, references = row.get("choices") or (), row.get("answers") or [row["answer"]]
-        answer = extract_answer(prediction, choices)
-        normalized_references = set(map(normalize_answer, references))
-        if normalize_answer(answer) in normalized_references:
-            return True
-        if find_choice(answer, choices):  # Two choices may differ only in the order of their items.
-            return False
-        if infer_yes_no(answer, row.get("question") or "") in normalized_references:
-            return True
-        items = _list_canonical_items(answer, synonyms or {})
-        return bool(items) and any(
-            items == _list_canonical_items(text, synonyms or {}) for text in references
+    synonyms, references = synonyms or {}, list_references(rows)
+    questions = rows.select(pl.selectors.by_name(MATCHED_COLUMNS, require_all=False)).to_dicts()
+    normalized_predictions, exact_matches, matches, sentences = [], [], [], {}
+    # Normalization dominates the time, and its cache is bounded, so each prediction is visited once.
+    for index, prediction in enumerate(tqdm(predictions, "Matching", delay=2, leave=False, disable=None)):
+        normalized_predictions.append(normalize_answer(prediction))
+        exact_matches.append(any(matches_reference(prediction, text) for text in references[index]))
+        matches.append(exact_matches[-1])
+        if matches[index] or not prediction:
+            continue
+        row = questions[index]
+        if verdicts and (verdict := _find_verdict(verdicts, row["id"], prediction)) is not None:
+            matches[index] = verdict
+            continue
+        answer = extract_answer(prediction, row.get("choices") or ())
+        matches[index] = _matches_answer(answer, references[index], row, synonyms)
+        if not matches[index] and is_sentence(answer) and (synonyms or _may_match(answer, references[index])):
+            sentences[index] = answer
+    if reduce_sentences and sentences:
+        answers = reduce_sentences(
+            [questions[index]["question"] for index in sentences], [*sentences.values()]
         )
-
-    questions = rows.select(pl.selectors.by_name(MATCHED_COLUMNS, require_all=False))
-    results = zip(compute_exact_match(rows, predictions), questions.to_dicts(), predictions, strict=True)
-    matches = [is_exact or is_correct(row, prediction) for is_exact, row, prediction in results]
-    return pl.Series("extracted_correct", matches, pl.Boolean)
-
-
-def describe_unextracted_answers(scored_rows: pl.DataFrame, verdicts: Verdicts) -> str | None:
-    """Return a warning if incorrect predictions without a verdict are still prose after extraction.
-
-    Args:
-        scored_rows: The result of `EvaluationSet.score_rows`.
-    """
-    row_count = sum(
-        len(extract_answer(row["prediction"], row["choices"] or ()).split())
-        >= len(row["answer"].split()) + MIN_EXTRA_WORDS
-        for row in scored_rows.filter(~pl.col("extracted_correct")).iter_rows(named=True)
-        if _find_verdict(verdicts, row["id"], row["prediction"]) is None
-    )
-    if not row_count:
-        return None
-    return (
-        f"{row_count:,} of {scored_rows.height:,} predictions are sentences with no extractable answer, and "
-        "count as incorrect, so extracted_accuracy may be too low. Prompt for a short answer or <answer> "
-        "tags, or supply a judge's verdicts."
-    )
+        for index, answer in zip(sentences, answers, strict=True):
+            matches[index] = _matches_answer(answer, references[index], questions[index], synonyms)
+    schema = {"correct": pl.Boolean, "extracted_correct": pl.Boolean, "normalized_prediction": pl.String}
+    return pl.DataFrame([exact_matches, matches, normalized_predictions], schema, orient="col")
 
 
 def read_synonyms(file: Path) -> Synonyms:
@@ -148,9 +131,29 @@ def _find_verdict(verdicts: Verdicts, row_id: str, prediction: str) -> bool | No
     return verdicts.get((row_id, normalize_answer(prediction)), verdicts.get((row_id, None)))
 
 
-def _list_canonical_items(answer: str, synonyms: Synonyms) -> list[str]:
-    """Split `answer` into list items, and return them sorted, without synonyms or plurals."""
-    items = map(
-        normalize_answer, LIST_SEPARATOR_PATTERN.split(synonyms.get(normalize_answer(answer), answer))
-    )
-    return sorted(normalize_plurals(synonyms.get(item, item)) for item in items if item)
+def _matches_answer(answer: str, references: list[str], row: Mapping[str, Any], synonyms: Synonyms) -> bool:
+    if not answer or len(answer) > max(map(len, references)) + MAX_EXTRA_LENGTH:
+        return False
+    question, choices = row["question"], row.get("choices") or ()
+    if any(matches_reference(answer, reference) for reference in references):
+        return True
+    if find_choice(answer, choices):  # Two choices may differ only in the order of their items.
+        return False
+    normalized_references = set(map(normalize_answer, references))
+    if normalized_references & {"yes", "no"} and infer_yes_no(answer, question) in normalized_references:
+        return True
+    if is_sentence(answer):  # Without the question's words, "the aorta is behind X" would be reduced to X.
+        question = ""
+    matching_texts = {
+        normalize_answer(text)
+        for text in (*references, *choices)
+        if matches_phrase(answer, text, question, synonyms)
+    }
+    return bool(matching_texts) and matching_texts <= normalized_references
+
+
+def _may_match(sentence: str, references: list[str]) -> bool:
+    """Return False if no span of `sentence` can match a reference, so that the model need not read it."""
+    words = normalize_plurals(" ".join(references)).split()
+    letters = normalize_plurals(sentence).replace(" ", "")
+    return any(word in ("yes", "no") or word in letters for word in words)

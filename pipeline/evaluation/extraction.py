@@ -8,15 +8,15 @@ from collections.abc import Iterator, Sequence
 from string import ascii_uppercase
 
 from ..data.answers import normalize_answer
+from .markup import list_answer_blocks
 
 CHOICE_LETTERS = ascii_uppercase
+MAX_ITEM_WORDS = 7
+VERB = r"(?:is|are|was|were|be|has|have|does|can|may|(?:show|appear|seem|see|depict|contain|suggest)s?)"
 
-_REASONING_END_PATTERN = re.compile(r"</think(?:ing)?>", re.IGNORECASE)
-_REASONING_START_PATTERN = re.compile(r"<think(?:ing)?>", re.IGNORECASE)
-_TAG_PATTERN = re.compile(r"<answer>((?:[^<]|<(?!/?answer>))*+)</answer>", re.IGNORECASE)
+_SENTENCE_PATTERN = re.compile(rf"\w {VERB} \w|^(?:the|this|there|it|i)(?: \S+){{3}}", re.IGNORECASE)
 _BOXED_PATTERN = re.compile(r"\\boxed ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+)\}")
 _LATEX_PATTERN = re.compile(r"\\(?:text(?:bf|it|rm)?|math(?:bf|it|rm))\b|[{}$]|\\[,;! ]|\\(?=%)")
-_EMPHASIS_PATTERN = re.compile(r"\*\*|__|`")
 _STATEMENT_PATTERN = re.compile(
     r"\b(?P<final>final )?(?:answer|(?:correct|best) (?:option|choice))"
     r"(?: to (?:the|this|your) question)?(?: is\b ?:?| ?:)",
@@ -27,6 +27,7 @@ _NON_ASSERTION_PATTERN = re.compile(
     r"(?:\b(?:if|whether|unless|not|cannot|doubt|unlikely|wrong|incorrect)|n['’]t)\b[^.,;:!?\n]{0,40}\Z",
     re.IGNORECASE,
 )
+_RETRACTION_PATTERN = re.compile(r"\b(?:wait[,.!]|actually,? no|on second thought|look again)", re.IGNORECASE)
 _BULLET = r"(?:[-*•]|\d{1,2}[.)]) "
 _BULLET_PATTERN = re.compile(rf"^ ?{_BULLET}", re.MULTILINE)
 # A period before a lowercase letter or a digit ends an abbreviation: "E. coli", "approx. 3 cm".
@@ -51,21 +52,24 @@ _LETTER_PATTERN = re.compile(r"(?<![\w-])([A-Z](?=[.:)\],\n]|$)|[a-z](?=[)\]]))"
 
 
 def extract_answer(output: str, choices: Sequence[str] = ()) -> str:
-    """Return the one answer that `output` states, or else `output` without its reasoning block.
+    """Return the one answer that `output` states, which may still be a sentence, or "" if it states several.
 
-    The first of these that occurs is used: `<answer>` tags, `\\boxed{}`, "final answer is", "answer is" (or
-    "Answer:"). A leading yes or no, or a choice's letter, is then resolved within it. Conflicting answers
-    are not resolved, so that an output with several guesses matches none of them.
+    Within `list_answer_blocks(output)`, the first of these that occurs is used: `\\boxed{}`, "final answer
+    is", "answer is" (or "Answer:"). A leading yes or no, or a choice's letter, is then resolved within it.
 
     Args:
         choices: The options of a multiple-choice question, lettered from A in this order.
     """
-    text = _REASONING_END_PATTERN.split(output)[-1]
-    text = _REASONING_START_PATTERN.split(text, maxsplit=1)[0]  # The output ended before the closing tag.
-    text = "\n".join(" ".join(line.split()) for line in _EMPHASIS_PATTERN.sub("", text).splitlines()).strip()
-    spans = [span.strip() for span in _TAG_PATTERN.findall(text) if span.strip()] or [text]
-    answers = [answer for span in spans for answer in _extract_candidates(span, choices)]
-    return answers[0] if len(set(map(normalize_answer, answers))) == 1 else text
+    answers = {
+        answer for block in list_answer_blocks(output) for answer in _extract_candidates(block, choices)
+    }
+    return min(answers) if len(answers) == 1 or len(set(map(normalize_answer, answers))) == 1 else ""
+
+
+def is_sentence(answer: str) -> bool:
+    """Return whether `answer` has a clause, or is too long for a phrase. A list is not a sentence."""
+    longest_item = max(answer.split(","), key=len)
+    return bool(_SENTENCE_PATTERN.search(answer)) or len(longest_item.split()) > MAX_ITEM_WORDS
 
 
 def find_choice(text: str, choices: Sequence[str]) -> str | None:
@@ -77,12 +81,12 @@ def _extract_candidates(text: str, choices: Sequence[str]) -> list[str]:
     """Return an answer for each box in `text`, else for each answer statement, else for `text` itself."""
     boxes = (_LATEX_PATTERN.sub(" ", box).strip() for box in _BOXED_PATTERN.findall(text))
     return (
-        [_resolve_short_answer(box, choices) or box for box in boxes if box]
+        [_resolve_short_answer(box, choices, box) for box in boxes if box]
         or [
-            _resolve_short_answer(statement, choices) or _truncate_statement(statement)
+            _resolve_short_answer(statement, choices, _truncate_statement(statement))
             for statement in _iter_statements(text)
         ]
-        or [_resolve_short_answer(text, choices) or text]
+        or [_resolve_short_answer(text, choices, text)]
     )
 
 
@@ -93,8 +97,9 @@ def _iter_statements(text: str) -> Iterator[str]:
     boundaries = [*(match.start() for match in matches), len(text)]
     for match, end in zip(matches, boundaries[1:], strict=True):
         statement = text[match.end() : end].strip()
-        if statement and not _NON_ASSERTION_PATTERN.search(text, max(0, match.start() - 50), match.start()):
-            yield statement
+        is_asserted = not _NON_ASSERTION_PATTERN.search(text, max(0, match.start() - 50), match.start())
+        if is_asserted and statement.lower() not in ("", "the"):  # "The answer is: The answer is: B"
+            yield "" if _RETRACTION_PATTERN.search(statement) else statement
 
 
 def _truncate_statement(statement: str) -> str:
@@ -103,16 +108,17 @@ def _truncate_statement(statement: str) -> str:
     return _BULLET_PATTERN.sub("", _STATEMENT_END_PATTERN.split(statement, maxsplit=1)[0])
 
 
-def _resolve_short_answer(text: str, choices: Sequence[str]) -> str | None:
-    """Return the choice or the yes or no that starts `text`, `text` if it conflicts with that, or None."""
-    return find_choice(text, choices) or _resolve_letter(text, choices) or _resolve_yes_no(text)
+def _resolve_short_answer(text: str, choices: Sequence[str], default: str) -> str:
+    """Return the choice or the yes or no that starts `text`, "" if `text` contradicts it, or `default`."""
+    answers = (find_choice(text, choices), _resolve_letter(text, choices), _resolve_yes_no(text), default)
+    return next(answer for answer in answers if answer is not None)
 
 
 def _resolve_yes_no(text: str) -> str | None:
     if not _LEADING_YES_NO_PATTERN.match(text):
         return None
     answers = {"yes" if match["yes"] else "no" for match in _YES_NO_PATTERN.finditer(text)}
-    return answers.pop() if len(answers) == 1 else text
+    return answers.pop() if len(answers) == 1 else ""
 
 
 def _resolve_letter(text: str, choices: Sequence[str]) -> str | None:
@@ -127,4 +133,4 @@ def _resolve_letter(text: str, choices: Sequence[str]) -> str | None:
     # The text of the choice may itself contain a letter: "B. Hepatitis C."
     mentioned_letters = map(str.upper, _LETTER_PATTERN.findall(remainder.replace(choice, "", 1)))
     has_other_letter = any(other != letter and other in choices_by_letter for other in mentioned_letters)
-    return text if has_other_letter or named_choice not in (None, choice) else choice
+    return "" if has_other_letter or named_choice not in (None, choice) else choice

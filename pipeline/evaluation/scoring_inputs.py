@@ -3,15 +3,21 @@
 from collections.abc import Mapping
 from typing import Any
 
+import polars as pl
+from pydantic import ValidationError
+
 from ..data.datasets.question_table import PATIENT_COLUMNS
-from ..data.datasets.questions import QUESTION_FORMATS
+from ..data.datasets.questions import QUESTION_FORMATS, QuestionSource, _serialize_question
 from ..data.tables.table_io import Row, normalize_column_name, normalize_id, normalize_text
 from ..errors import InputError
-from .config import ScoringSource
+from ..json_io import read_json
+from ..paths import PARAMS_FILE, ArtifactPaths
+from .config import ScoringConfig, ScoringSource
 from .extracted_match import read_synonyms, read_verdicts
 
 MAX_GROUP_COUNT = 100
 EMPTY_VALUE = "(empty)"
+REFERENCE_COLUMNS = ("edition", "id", "question", "answers", "choices", "answer_type", "patient")
 
 
 def read_scoring_inputs(source: ScoringSource) -> dict[str, Any]:
@@ -41,6 +47,41 @@ def read_scoring_inputs(source: ScoringSource) -> dict[str, Any]:
         "synonyms": read_synonyms(source.synonyms) if source.synonyms else {},
         "verdicts": [[*key, verdict] for key, verdict in verdicts.items()],
     }
+
+
+def validate_references(artifacts: ArtifactPaths, dataset: str, settings: Mapping[str, Any]) -> None:
+    """Raise InputError if the split or the scoring inputs of `dataset` differ from the files in `settings`.
+
+    Args:
+        settings: The entry of `datasets` in params.yaml.
+    """
+    try:
+        source, config = (
+            config_class(**{name: settings[name] for name in settings.keys() & config_class.model_fields})
+            for config_class in (QuestionSource, ScoringConfig)
+        )
+    except ValidationError as error:
+        raise InputError(f"{PARAMS_FILE}: datasets.{dataset} is invalid. Run `dvc repro check`.") from error
+    if not source.path.exists():  # A clone has only the artifacts after `dvc pull`.
+        return
+    questions = map(_serialize_question, QUESTION_FORMATS[source.format](source).iter_records())
+    current_rows = {repr(tuple(row[column] for column in REFERENCE_COLUMNS)) for row in questions}
+    rows = pl.read_parquet(artifacts.get_split_rows(dataset), columns=list(REFERENCE_COLUMNS))
+    remedy = "since `dvc repro audit` last ran. Run it, and then score again."
+    if not current_rows.issuperset(map(repr, rows.iter_rows())):
+        raise InputError(f"{source.path}: questions or answers have changed {remedy}")
+    inputs = {}
+    if config != ScoringConfig():
+        inputs = read_scoring_inputs(
+            ScoringSource(**dict(config), questions=source, edition=rows["edition"][0])
+        )
+    inputs_file = artifacts.get_scoring_inputs(dataset)
+    saved_inputs = read_json(inputs_file) if inputs_file.is_file() else {}
+    for name in ("breakdown", "synonyms", "verdicts"):
+        if (inputs.get(name) or None) != (saved_inputs.get(name) or None):
+            raise InputError(
+                f"{PARAMS_FILE}: datasets.{dataset}: `{name}` or its content has changed {remedy}"
+            )
 
 
 def read_column(rows_by_id: Mapping[str, Row], column: str) -> dict[str, str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from ..evaluation.compare import Comparison, compare_runs
+from ..evaluation.compare import Comparison, compare_runs, has_graph_answers
 from ..json_io import read_json
 from .runs import RunGroup
 
@@ -65,12 +65,20 @@ def compute_headline(groups: Sequence[RunGroup], sources: Mapping[str, Any]) -> 
         )
         for group in other_groups
     ]
+    graph_caveats = []
+    for group, difference in zip(other_groups, differences, strict=True):
+        if has_graph_answers(best_group.directories) and not has_graph_answers(group.directories):
+            networks = compare_runs(group.directories, best_group.directories, None, (True, True), metric)
+            graph_caveats.append(
+                f"{best_group.get_display_name(sources)} answers from the graph, and {difference.name} does "
+                f"not. The networks alone differ by {networks.format_difference()}."
+            )
     return Headline(
         best_group.get_display_name(sources),
         compute_score(best_group),
         metric,
         differences,
-        [*_describe_leaks(best_group), *_describe_missing_answers(groups)],
+        [*_describe_leaks(best_group), *graph_caveats, *_describe_missing_answers(groups)],
     )
 
 

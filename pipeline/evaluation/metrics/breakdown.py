@@ -6,7 +6,6 @@ from typing import Any
 import polars as pl
 
 from ...data.accuracy import ANSWER_TYPES, compute_percentage
-from ...data.answers import normalize_answer
 from ..bootstrap import compute_bootstrap_interval, get_cluster_keys
 
 
@@ -48,5 +47,5 @@ def compute_group_accuracy(rows: pl.DataFrame, values_by_id: Mapping[str, str]) 
 
 def compute_top_prediction_share(rows: pl.DataFrame) -> float | None:
     """Return the percentage of questions that received the most frequent prediction."""
-    predictions = pl.Series(list(map(normalize_answer, rows["prediction"])), dtype=pl.String)
+    predictions = rows["normalized_prediction"]
     return compute_percentage(predictions == predictions.mode().first())

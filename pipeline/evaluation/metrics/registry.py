@@ -1,9 +1,9 @@
 """Register metrics by import. Each function's alias is its key in details.json.
 
-A metric takes a DataFrame with the columns of the split, `prediction`, `correct` and, except under
-`kgvqa score`, `confidence`, which is null for an out-of-distribution image. It returns a JSON-serializable
-value, or None to omit its key. Registration is a static import so that the metric's code is part of the
-`evaluate` stage's fingerprint.
+A metric takes a DataFrame with the columns of the split, `prediction`, `normalized_prediction`, `correct`,
+`extracted_correct` and, except under `kgvqa score`, `confidence`, which is null for an out-of-distribution
+image. It returns a JSON-serializable value, or None to omit its key. Registration is a static import so that
+the metric's code is part of the `evaluate` stage's fingerprint.
 """
 
 # Import order is key order.

@@ -13,9 +13,10 @@ import polars as pl
 from nltk.translate.meteor_score import meteor_score
 from nltk.util import ngrams
 from sacrebleu.metrics import BLEU
+from tqdm import tqdm
 
 from ...data.accuracy import list_valid_answers
-from ...data.answers import normalize_answer
+from ..phrases import stem_word
 
 Tokens = list[str]
 CIDER_MAX_ORDER = 4
@@ -28,11 +29,14 @@ def compute_open_answer_metrics(rows: pl.DataFrame) -> dict[str, float]:
     if rows.is_empty():
         return {}
     references = [[answer.split() for answer in answers] for answers in list_valid_answers(rows)]
-    hypotheses = [normalize_answer(prediction).split() for prediction in rows["prediction"]]
+    hypotheses = [prediction.split() for prediction in rows["normalized_prediction"]]
     meteor_scores, recalls, f1_scores = [], [], []
-    for answers, hypothesis in zip(references, hypotheses, strict=True):
+    progress = tqdm(hypotheses, "Text metrics", delay=2, leave=False, disable=None)
+    for answers, hypothesis in zip(references, progress, strict=True):
         overlaps = [((Counter(answer) & Counter(hypothesis)).total(), len(answer)) for answer in answers]
-        meteor_scores.append(meteor_score(answers, hypothesis, wordnet=_EmptyWordNet()))
+        meteor_scores.append(
+            meteor_score(answers, hypothesis, stemmer=_CachedStemmer(), wordnet=_EmptyWordNet())
+        )
         recalls.append(max(overlap_count / max(length, 1) for overlap_count, length in overlaps))
         f1_scores.append(
             max(2 * overlap_count / max(length + len(hypothesis), 1) for overlap_count, length in overlaps)
@@ -66,6 +70,8 @@ def compute_cider(references: Sequence[list[Tokens]], hypotheses: Sequence[Token
     )
 
     def compute_similarity(reference: Tokens, hypothesis: Tokens, order: int) -> float:
+        if set(ngrams(reference, order)).isdisjoint(ngrams(hypothesis, order)):
+            return 0.0
         reference_tfidf, hypothesis_tfidf = (
             {
                 ngram: ngram_count * math.log(len(references) / max(document_frequency[ngram], 1))
@@ -87,6 +93,10 @@ def compute_cider(references: Sequence[list[Tokens]], hypotheses: Sequence[Token
         max(fmean(compute_similarity(answer, hypothesis, order) for order in orders) for answer in answers)
         for answers, hypothesis in zip(references, hypotheses, strict=True)
     )
+
+
+class _CachedStemmer:
+    stem = staticmethod(stem_word)
 
 
 class _EmptyWordNet:

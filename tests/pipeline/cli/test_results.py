@@ -8,12 +8,15 @@ import subprocess
 import networkx as nx
 import polars as pl
 import pytest
+from PIL import Image
 from typer.testing import CliRunner
 
 from pipeline.cli.main import app
+from pipeline.data.datasets.questions import QuestionSource, read_questions
 from pipeline.errors import InputError
 from pipeline.evaluation.export import export_scores
-from tests.pipeline.evaluation.run_factory import DATASET, RunFactory
+from pipeline.evaluation.sentences import SentenceReducer
+from tests.pipeline.evaluation.run_factory import DATASET, FACT, RunFactory
 from tests.pipeline.evaluation.test_dataset_export import create_artifacts
 
 
@@ -72,7 +75,9 @@ def test_score_rejects_output_inside_dvc_outputs(run_cli, run_factory):
 def test_compare_warns_of_missing_predictions(run_factory, tmp_path, source):
     run = run_factory.create_run()
     if source == "score":
-        file = write_predictions(tmp_path / "predictions.csv", [("q00", "lung"), ("q01", "lung")])
+        file = write_predictions(
+            tmp_path / "predictions.csv", [(f"q{index:02}", "lung" * (index < 2)) for index in range(20)]
+        )
         CliRunner().invoke(app, ["score", str(file), "--dataset", DATASET, "--out", "external"])
     else:
         scores_directory = run_factory.create_external_run(unanswered_count=18).directory
@@ -140,19 +145,92 @@ def test_compare_rejects_scores_without_extracted_column(run_cli, run_factory):
         run_cli("compare", file, file)
 
 
-def test_score_warns_of_prose_without_verdict(run_factory, tmp_path):
+def test_score_reduces_sentences_without_verdict(run_cli, run_factory, tmp_path, monkeypatch):
+    def generate_outputs(self, prompts, is_yes_no):
+        return ("" if is_yes_no else "lung" if "lung" in prompt else "liver" for prompt in prompts)
+
+    monkeypatch.setattr(SentenceReducer, "generate_outputs", generate_outputs)
     file = write_sentences(tmp_path / "predictions.csv", run_factory, "This image probably shows the {}.")
-    (tmp_path / "judge.csv").write_text("id,verdict\nq00,true\nq02,false\n")
-    result = CliRunner().invoke(app, ["score", str(file), "--dataset", DATASET, "--verdicts", "judge.csv"])
-    assert json.loads(result.stdout)["extracted_accuracy"]["overall"] == 5
-    assert result.stderr.startswith("18 of 20 predictions are sentences")
+    (tmp_path / "judge.csv").write_text("id,verdict\nq01,true\nq02,false\n")
+    metrics = json.loads(run_cli("score", file, "--dataset", DATASET, "--verdicts", "judge.csv"))
+    assert metrics["extracted_accuracy"] == {"open": 90, "closed": 10, "overall": 50}
+    assert (tmp_path / ".kgvqa/extraction.sqlite").is_file()
+
+
+@pytest.mark.parametrize("fold_sizes", [(), (8, 12)])
+def test_sample_is_scored_and_compared_on_its_questions(run_cli, run_factory, tmp_path, fold_sizes):
+    run = RunFactory(tmp_path, fold_sizes).create_run(error_count=3)
+    private_directory = export_scores(run.directory, tmp_path / "private", is_private=True)
+    rows = [("q02", "lung"), ("q03", "yes"), ("q10", "liver"), ("q19", "")]
+    arguments = ("score", write_predictions(tmp_path / "predictions.csv", rows), "--dataset", DATASET)
+    with pytest.raises(InputError, match=r"only 4 of the 20 questions.*--subset"):
+        run_cli(*arguments)
+    metrics = json.loads(run_cli(*arguments, "--subset", "--out", "sample"))
+    assert (metrics["questions"], metrics["unanswered"], metrics["accuracy"]["overall"]) == (4, 1, 75)
+    for directory in (run.directory, private_directory):
+        assert run_cli("compare", "sample", directory).startswith(
+            "extracted_accuracy on 4 questions, those of the 20 that both were run on\n"
+            "first:   75.0%  sample\nsecond:  75.0%"
+        )
+    write_predictions(tmp_path / "predictions.csv", [("q00", "lung")])
+    run_cli(*arguments, "--subset", "--out", "other")
+    with pytest.raises(InputError, match="no scored question in common"):
+        run_cli("compare", "sample", "other")
+
+
+def test_compare_gives_networks_difference_if_one_side_answers_from_graph(run_cli, run_factory, tmp_path):
+    run = run_factory.create_run("graph", network_error_count=6, facts=[FACT])
+    graph_directory = export_scores(run.directory, tmp_path / "private", is_private=True)
+    plain_directory = run_factory.create_run(error_count=4).directory
+    comparison = json.loads(run_cli("compare", plain_directory, graph_directory, "--json"))
+    assert (comparison["difference"], comparison["networks"]["difference"]) == (20, -10)
+    assert comparison["only_graph_answers"] == "second"
+    text = run_cli("compare", graph_directory, plain_directory)
+    assert "Only the first answers from the graph. Networks alone: +10.0 points" in text
+    assert "Only the" not in run_cli("compare", graph_directory, run.directory)
+
+
+def test_compare_rejects_different_references(run_cli, run_factory, tmp_path):
+    first_directory = run_factory.create_run("first").directory
+    second_directory = RunFactory(tmp_path, answers=pl.lit(["spleen"])).create_run().directory
+    with pytest.raises(InputError, match="different reference answers"):
+        run_cli("compare", first_directory, second_directory)
+
+
+def test_score_rejects_references_that_changed_after_split(run_cli, run_factory, tmp_path):
+    (table := tmp_path / "table.csv").write_text(
+        content := "id,image,question,answer\nq00,0.png,Organ?,lung\n"
+    )
+    Image.new("L", (32, 32)).save(tmp_path / "0.png")
+    settings = {"format": "table", "path": "table.csv"}
+    rows = read_questions(QuestionSource(**settings)).rows.with_columns(part=pl.lit("test"))
+    training_rows = rows.with_columns(part=pl.lit("train"))
+    pl.concat([rows, training_rows]).write_parquet(run_factory.artifacts.get_split_rows(DATASET))
+    params = {"profile": "cpu", "models": ["baseline"], "seeds": [0], "captions": {}}
+
+    def score_with_settings(**overrides):
+        (tmp_path / "params.yaml").write_text(
+            json.dumps(params | {"datasets": {DATASET: settings | overrides}})
+        )
+        file = write_predictions(tmp_path / "predictions.csv", [("q00", "lung")])
+        return json.loads(run_cli("score", file, "--dataset", DATASET))["accuracy"]["overall"]
+
+    assert score_with_settings(split="by_image") == 100
+    (tmp_path / "synonyms.csv").write_text("answer,synonym\nlung,pulmo\n")
+    with pytest.raises(InputError, match="`synonyms` or its content has changed"):
+        score_with_settings(synonyms="synonyms.csv")
+    table.write_text(content.replace("lung", "liver"))
+    with pytest.raises(InputError, match=r"table\.csv: questions or answers have changed"):
+        score_with_settings()
 
 
 def test_score_applies_synonyms_to_extracted_accuracy_only(run_cli, run_factory, tmp_path):
     file = write_predictions(tmp_path / "predictions.csv", [("q00", "pulmo")])
     (tmp_path / "synonyms.csv").write_text("answer,synonym\nlung,pulmo\n")
-    metrics = json.loads(run_cli("score", file, "--dataset", DATASET, "--synonyms", "synonyms.csv"))
-    assert (metrics["accuracy"]["overall"], metrics["extracted_accuracy"]["overall"]) == (0, 5)
+    metrics = json.loads(
+        run_cli("score", file, "--dataset", DATASET, "--synonyms", "synonyms.csv", "--subset")
+    )
+    assert (metrics["accuracy"]["overall"], metrics["extracted_accuracy"]["overall"]) == (0, 100)
 
 
 def test_export_command_writes_each_split(run_cli, tmp_path, monkeypatch):
@@ -199,8 +277,8 @@ def test_graph_export_has_all_nodes_and_edges(run_cli, completed_project, monkey
 def test_score_reads_float_ids_and_other_column_names(run_cli, run_factory, tmp_path, name, content, options):
     RunFactory(tmp_path, id=(2044 + pl.int_range(pl.len())).cast(pl.String))
     (tmp_path / name).write_text(content)
-    metrics = json.loads(run_cli("score", name, "--dataset", DATASET, *options))
-    assert (metrics["accuracy"]["overall"], metrics["unanswered"]) == (5, 19)
+    metrics = json.loads(run_cli("score", name, "--dataset", DATASET, "--subset", *options))
+    assert (metrics["accuracy"]["overall"], metrics["questions"]) == (100, 1)
 
 
 def test_score_does_not_take_reference_column_as_prediction(run_cli, run_factory, tmp_path):

@@ -7,9 +7,10 @@ import pytest
 from pipeline.errors import InputError
 from pipeline.evaluation.compare import compare_runs
 from pipeline.evaluation.evaluate import score_predictions
+from pipeline.evaluation.external import score_external_predictions
 from pipeline.evaluation.metrics import registry
 from pipeline.reporting.runs import Run, group_runs
-from tests.pipeline.evaluation.run_factory import FACT, PATIENT_COLUMN, RunFactory
+from tests.pipeline.evaluation.run_factory import DATASET, FACT, PATIENT_COLUMN, RunFactory
 from tests.projects import ROOT
 
 
@@ -48,6 +49,16 @@ def test_graph_answers_have_facts_and_network_alone(tmp_path):
     assert pl.read_ndjson(run.directory / "predictions.jsonl")["facts"].to_list() == [[FACT]] * 20
 
 
+@pytest.mark.parametrize(("confidence", "expected"), [(None, 0), (0.9, 100)])
+def test_abstention_is_incorrect_even_if_reference_is_unknown(tmp_path, confidence, expected):
+    factory = RunFactory(tmp_path, answer=pl.lit("unknown"), answers=pl.lit(["unknown"]))
+    run = factory.create_run(confidence=confidence)
+    assert run.metrics["accuracy"]["overall"] == run.metrics["extracted_accuracy"]["overall"] == expected
+    assert set(pl.read_ndjson(run.predictions_file)["prediction"]) == {"unknown"}
+    metrics = score_external_predictions(run.predictions_file, factory.artifacts, DATASET, "test", None)
+    assert metrics["extracted_accuracy"]["overall"] == expected
+
+
 def test_stale_predictions_are_rejected(tmp_path):
     factory = RunFactory(tmp_path)
     file = factory.write_predictions("run") / "predictions.parquet"
@@ -63,7 +74,7 @@ def test_registered_metric_is_written_to_details(tmp_path, monkeypatch):
 
 def test_scoring_and_reporting_import_no_model_code():
     script = (
-        "import sys, pipeline.evaluation.evaluate, pipeline.reporting.card, pipeline.reporting.page\n"
+        "import sys, pipeline.evaluation.external, pipeline.reporting.card, pipeline.reporting.page\n"
         "print(*sys.modules)"
     )
     modules = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
@@ -120,7 +131,7 @@ def test_system_verdict_overrides_dataset_verdict(tmp_path):
     evaluation_set = RunFactory(tmp_path).evaluation_set
     evaluation_set = evaluation_set.override_matching(verdicts={("q00", "x"): True, ("q01", "x"): True})
     evaluation_set = evaluation_set.override_matching(verdicts={("q00", None): False})
-    assert evaluation_set.match_extracted(pl.Series(["x"] * 20)).arg_true().to_list() == [1]
+    assert evaluation_set.score_rows(pl.Series(["x"] * 20))["extracted_correct"].arg_true().to_list() == [1]
 
 
 def test_breakdown_sorts_integers_numerically(tmp_path):

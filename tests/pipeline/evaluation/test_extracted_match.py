@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.errors import InputError
-from pipeline.evaluation.extracted_match import compute_extracted_match, read_synonyms, read_verdicts
+from pipeline.evaluation.extracted_match import match_predictions, read_synonyms, read_verdicts
 from tests.pipeline.evaluation.test_extraction import FRAGMENTS, TEMPLATES
 
 OPTION_LISTS = st.lists(
@@ -17,7 +17,7 @@ def is_match(prediction, *references, choices=(), question="", **options):
         [{"id": "1", "answer": references[0], "answers": list(references), "choices": list(choices)}]
     )
     rows = rows.with_columns(question=pl.lit(question))
-    return compute_extracted_match(rows, [prediction], **options).item()
+    return match_predictions(rows, [prediction], **options)["extracted_correct"].item()
 
 
 def write_table(directory, content):
@@ -38,10 +38,48 @@ def write_table(directory, content):
         ("no pneumothorax", "no", False),
         ("no pneumothorax", "pneumothorax", False),
         ("", ",", False),
+        ("FLAIR sequence", "flair", True),
+        ("T1-weighted", "T1", True),
+        ("T1-weighted", "T2-weighted", False),
+        ("X-ray image", "xray", True),
+        ("magnetic resonance imaging (MRI) scan", "MRI", True),
+        ("CT (MRI)", "MRI", False),
+        ("lung cancer", "lung", False),
+        ("1 2", "12", False),
+        ("Answer: spleen and liver", '["liver", "spleen"]', True),
+        ("Answer: liver", '["liver", "spleen"]', False),
     ],
 )
 def test_extracted_match_compares_lists_and_phrases(prediction, reference, expected):
     assert is_match(prediction, reference) == expected
+
+
+@pytest.mark.parametrize(
+    ("question", "prediction", "reference", "expected"),
+    [
+        ("Which kidney is enlarged?", "Left", "left kidney", True),
+        ("Which kidney is enlarged?", "Kidney", "left kidney", False),
+        ("Which kidney is not enlarged?", "not left", "left", False),
+        ("Is it on the left or right side?", "right side", "left", False),
+        ("Is it benign or malignant?", "cyst or benign", "cyst", False),
+        ("Which is larger, the left lung or the right lung?", "left lung", "right lung", False),
+        ("Is it on the left or right?", "right lung", "left lung", False),
+        ("Which of the left and right is affected?", "right lung", "left lung", False),
+        ("What is behind the aorta?", "The aorta is behind the spine.", "spine", False),
+        ("Is there a renal cyst?", "Renal", "yes", False),
+    ],
+)
+def test_extracted_match_ignores_only_redundant_words_of_question(question, prediction, reference, expected):
+    assert is_match(prediction, reference, question=question) == expected
+
+
+def test_phrase_that_matches_two_choices_is_incorrect():
+    assert not is_match("CT image", "CT", choices=["CT", "CT scan"])
+    assert is_match("CT image", "CT", choices=["CT", "MRI scan"])
+
+
+def test_verdict_never_credits_empty_prediction():
+    assert not is_match("", "CT", verdicts={("1", None): True})
 
 
 def test_extracted_match_accepts_any_valid_answer():

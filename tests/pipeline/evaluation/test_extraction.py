@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.data.answers import normalize_answer
-from pipeline.evaluation.extraction import extract_answer
+from pipeline.evaluation.extraction import extract_answer, is_sentence
 
 CHOICES = ["Liver", "A mass", "Hepatitis C", "Spleen"]
 FRAGMENTS = [
@@ -43,6 +43,27 @@ TEMPLATES = [
         ("**No**. The heart is normal.", "no"),
         ("No it is not", "no"),
         ("No - the heart is normal", "no"),
+        ("It is dense. <|begin_of_box|>CT<|end_of_box|>", "CT"),
+        ("<think>MRI?</think><answer>It is dense. <|begin_of_box|>CT<|end_of_box|></answer>", "CT"),
+        ("<think>MRI?</think> <answer> CT", "CT"),
+        ("## Thinking\nThe answer is MRI.\n\n## Final Response\n\nCT\n## Notes\nNone", "CT"),
+        ("## Thinking\nThe answer is MRI.", ""),
+        ('```json\n{"reason": "the answer is not MRI", "Answer": "CT"}\n```', "CT"),
+        ("{'answer': 'CT', 'reason': 'Bone is", "CT"),
+        ('{"answer": ["liver", "spleen"]}', "liver spleen"),
+        ('{"answer": false}', "no"),
+        ('{"answer": 2}', "2"),
+        ('{"answer": null, "reason": "The answer is CT."}', ""),
+        ("The answer is: The answer is: CT", "CT"),
+        ("The answer is MRI. Wait, the bone is bright.", ""),
+        ("The answer is MRI.</think>CT<|im_end|>", "CT"),
+        ("<s><b>CT</b></s>", "CT"),
+        ("CT <explanation>The answer is not MRI.</explanation>", "CT"),
+        (
+            "<|channel|>analysis<|message|>Answer: MRI<|end|><|start|>assistant<|channel|>final<|message|>CT",
+            "CT",
+        ),
+        ("<5 mm", "<5 mm"),
     ],
 )
 def test_extract_answer_reads_stated_answer(output, expected):
@@ -53,13 +74,40 @@ def test_extract_answer_reads_stated_answer(output, expected):
     "output",
     [
         "no pneumothorax", "No acute findings.", "No-reflow", "Nodule", "No. 3 rib", "Yesterday", "B",
-        "Yes and no", "yes/no", "No or yes", "Yes. No.", "Yes, it is. Actually no, it is not.",
-        "The answer is CT. The answer is MRI.", "<answer>yes</answer><answer>no</answer>",
-        "\\boxed{CT} or \\boxed{MRI}", "I don't think the answer is CT.", "The answer isn't CT.",
+        "I don't think the answer is CT.", "The answer isn't CT.",
     ],
 )  # fmt: skip
-def test_extract_answer_keeps_ambiguous_output(output):
+def test_extract_answer_keeps_output_without_statement(output):
     assert extract_answer(output) == output
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "Yes and no", "yes/no", "No or yes", "Yes. No.", "Yes, it is. Actually no, it is not.",
+        "The answer is CT. The answer is MRI.", "<answer>yes</answer><answer>no</answer>",
+        "\\boxed{CT} or \\boxed{MRI}",
+    ],
+)  # fmt: skip
+def test_conflicting_output_has_no_answer(output):
+    assert extract_answer(output) == ""
+
+
+@pytest.mark.parametrize(
+    ("opening", "closing"),
+    [("◁think▷", "◁/think▷"), ("<unused94>thought", "<unused95>"), ("[THINK]", "[/THINK]"),
+     ("<|begin_of_thought|>", "<|end_of_thought|>"), ("<seed:think>", "</seed:think>"),
+     ("<scratchpad>", "</scratchpad>")],
+)  # fmt: skip
+def test_extract_answer_ignores_guess_in_any_reasoning_block(opening, closing):
+    reasoning = f"{opening} The answer is MRI. <answer>MRI</answer>"
+    assert extract_answer(f"{reasoning}{closing}CT") == "CT"
+    assert extract_answer(reasoning) == extract_answer(reasoning + closing) == ""
+
+
+def test_is_sentence():
+    assert all(map(is_sentence, ["It is a CT.", "Kidneys appear normal", "The mass compresses the trachea."]))
+    assert not any(map(is_sentence, ["the pancreatic head", "right upper lobe of the lung", "liver, " * 9]))
 
 
 @pytest.mark.parametrize(

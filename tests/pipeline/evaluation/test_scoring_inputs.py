@@ -72,7 +72,9 @@ def test_synonyms_and_verdicts_reach_evaluation_set(tmp_path):
     artifacts = RunFactory(tmp_path).artifacts
     write_json(artifacts.get_scoring_inputs(DATASET), read_inputs(tmp_path, "ab", **files))
     evaluation_set = EvaluationSet.load(artifacts, DATASET, DATASET, "test")
-    assert evaluation_set.match_extracted(pl.Series(["pulmonary"] * 20)).arg_true().to_list() == [0, 1, 2, 4]
+    assert evaluation_set.score_rows(pl.Series(["pulmonary"] * 20))[
+        "extracted_correct"
+    ].arg_true().to_list() == [0, 1, 2, 4]
 
 
 def test_dataset_verdicts_without_prediction_column_raise(tmp_path):

@@ -5,7 +5,7 @@ from pipeline.evaluation.compare import Comparison
 from pipeline.json_io import write_json
 from pipeline.reporting.headline import PairedDifference, compute_headline
 from pipeline.reporting.runs import group_runs
-from tests.pipeline.evaluation.run_factory import AUDIT, RunFactory, create_sources
+from tests.pipeline.evaluation.run_factory import AUDIT, FACT, RunFactory, create_sources
 
 
 def create_headline(*runs):
@@ -45,6 +45,13 @@ def test_external_system_that_answers_in_sentences_can_rank_first(tmp_path):
     assert (headline.name, headline.score, headline.metric_label) == ("vlm", 95, "extracted accuracy")
     assert headline.differences[0].comparison.difference == 65
     assert "has no prediction for 1 " in headline.caveats[-1]
+
+
+def test_lead_with_graph_answers_has_difference_of_networks(tmp_path):
+    factory = RunFactory(tmp_path)
+    graph_run = factory.create_run(network_error_count=6, facts=[FACT])
+    caveat = create_headline(graph_run, factory.create_run("baseline", error_count=4)).caveats[-1]
+    assert "and Baseline does not. The networks alone differ by -10.0 points" in caveat
 
 
 def test_only_leaking_split_has_caveat(tmp_path):

@@ -49,9 +49,3 @@ def test_missing_predictions_are_not_reported_as_constant_answer(tmp_path):
     text = " ".join(write_score_tables(group_runs([run]), create_sources(), tmp_path).split())
     assert "has no prediction for 19 questions" in text
     assert "gives the same answer" not in text
-
-
-def test_unextractable_predictions_are_reported(tmp_path):
-    run = RunFactory(tmp_path).create_external_run(template="Several readers saw {} in this rather dark scan")
-    text = " ".join(write_score_tables(group_runs([run]), create_sources(), tmp_path).split())
-    assert "vlm-my-set: 20 of 20 predictions are sentences with no extractable answer" in text

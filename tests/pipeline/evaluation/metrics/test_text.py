@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 
+from pipeline.data.answers import normalize_answer
 from pipeline.evaluation.metrics.text import compute_open_answer_metrics
 
 WORDS = st.sampled_from(["left", "right", "lung", "lobe", "upper"])
@@ -12,7 +13,13 @@ PHRASES = st.lists(WORDS, min_size=1, max_size=7).map(" ".join)
 
 
 def compute_metrics(answers, predictions):
-    rows = pl.DataFrame({"answer": answers, "prediction": predictions, "answer_type": "open"})
+    rows = pl.DataFrame(
+        {
+            "answer": answers,
+            "normalized_prediction": [*map(normalize_answer, predictions)],
+            "answer_type": "open",
+        }
+    )
     return compute_open_answer_metrics(rows)
 
 
@@ -37,6 +44,11 @@ def test_token_overlap_and_meteor_known_values():
 def test_alternative_answer_scores_like_first_answer():
     answers, predictions = [["liver", "upper left lung"], ["cyst"]], ["upper left lung", "cyst"]
     rows = pl.DataFrame(
-        {"answer": ["liver", "cyst"], "answers": answers, "prediction": predictions, "answer_type": "open"}
+        {
+            "answer": ["liver", "cyst"],
+            "answers": answers,
+            "normalized_prediction": [*map(normalize_answer, predictions)],
+            "answer_type": "open",
+        }
     )
     assert compute_open_answer_metrics(rows) == compute_metrics(predictions, predictions)

@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.evaluation.implied_answers import infer_yes_no, normalize_plurals
+from pipeline.evaluation.phrases import infer_yes_no, normalize_plurals
 
 
 @pytest.mark.parametrize(
@@ -10,7 +10,14 @@ from pipeline.evaluation.implied_answers import infer_yes_no, normalize_plurals
         ("Does the lung look abnormal in this image?", "It is not abnormal.", "no"),
         ("Is this an MRI scan?", "MRI", "yes"),
         ("Is there a pneumothorax on the left?", "No pneumothorax.", "no"),
-        ("Can a mass be observed in the liver?", "There is a mass.", "yes"),
+        ("Can a mass be observed?", "There is a mass.", "yes"),
+        ("Can a mass be observed in the liver?", "A mass", None),
+        ("Is there a mass in the liver?", "Liver", None),
+        ("Is the mass in the liver?", "Liver", None),
+        ("Is there a feeding tube?", "Feeding", None),
+        ("Is there a feeding tube?", "Tube", None),
+        ("Does the scan show lung cancer?", "Lung", None),
+        ("Does the scan show lung cancer?", "Lung cancer", "yes"),
         ("Does the picture contain kidney?", "Kidneys", "yes"),
         ("Is this an MRI scan?", "An MRI scan", "yes"),
         ("Is this an axial plane?", "Axial", "yes"),
