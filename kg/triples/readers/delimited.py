@@ -32,12 +32,18 @@ def iter_delimited_batches(file: Path, columns: TripleColumns) -> Iterator[Batch
     skipped_lines: list[int] = []
     for records in iter_records(file, header.dialect):
         records = records.filter(pl.col("number") > header.line_number)
-        _validate_quotes(file, header, records)
-        cells = _remove_repeated_headers(file, header.layout, _split_columns(file, header, records))
-        value_counts = cells.select(pl.sum_horizontal(pl.exclude("number") != "")).to_series()
+        has_quote = records["record"].str.contains('"', literal=True)
+        # Records without quotes are split separately, which is several times faster.
+        cells = _split_columns(file, header, records.remove(has_quote))
+        if has_quote.any():
+            _validate_quotes(file, header, quoted_records := records.filter(has_quote))
+            cells = cells.merge_sorted(_split_columns(file, header, quoted_records), "number")
+        sparse_rows = _find_sparse_rows(header.layout, cells)
         if header.layout.relation is not None:
-            skipped_lines.extend(cells["number"].filter(value_counts == 1))
-        yield Batch(file, "line", header.layout, cells.filter(value_counts > 1))
+            skipped_lines.extend(sparse_rows.filter(has_value=True)["number"])
+        if len(sparse_rows):
+            cells = cells.remove(pl.col("number").is_in(sparse_rows["number"].implode()))
+        yield Batch(file, "line", header.layout, _remove_repeated_headers(file, header.layout, cells))
     if skipped_lines:
         logger.warning(
             "%s: skipped %d line(s) with only one value. The first is line %d.",
@@ -59,7 +65,6 @@ def _iter_slake_batches(file: Path, layout: Layout) -> Iterator[Batch]:
 
 
 def _validate_quotes(file: Path, header: Header, records: pl.DataFrame) -> None:
-    records = records.filter(pl.col("record").str.contains('"', literal=True))
     for number in records["number"].filter(header.dialect.has_unclosed_quote(records["record"])).head(1):
         raise InputError(
             f"{file}: line {number}: unclosed quote. Close each quoted cell, and double the quotes inside it."
@@ -77,7 +82,7 @@ def _validate_quotes(file: Path, header: Header, records: pl.DataFrame) -> None:
 
 
 def _split_columns(file: Path, header: Header, records: pl.DataFrame) -> pl.DataFrame:
-    """Return `number` and a column of stripped cells for each of the header's names."""
+    """Return `number` and a column of cells for each of the header's names."""
     names = header.layout.names
     column_count = max(position for position, name in enumerate(names, 1) if name)
     rows = records.select("number", cells=header.dialect.split_cells(records["record"]))
@@ -92,7 +97,17 @@ def _split_columns(file: Path, header: Header, records: pl.DataFrame) -> pl.Data
     cells = (
         pl.col("cells").list.get(index, null_on_oob=True).alias(str(index)) for index in range(len(names))
     )
-    return rows.select("number", *cells).with_columns(pl.exclude("number").str.strip_chars().fill_null(""))
+    return rows.select("number", *cells).fill_null("")
+
+
+def _find_sparse_rows(layout: Layout, cells: pl.DataFrame) -> pl.DataFrame:
+    """Return `number` and `has_value` for the rows with at most one value, such as subheadings."""
+    if layout.head is not None and layout.tail is not None:
+        cells = cells.remove(
+            *(select_cell(index).str.contains(r"\S") for index in (layout.head, layout.tail))
+        )
+    value_count = pl.sum_horizontal(pl.exclude("number").str.contains(r"\S"))
+    return cells.filter(value_count <= 1).select("number", has_value=value_count == 1)
 
 
 def _remove_repeated_headers(file: Path, layout: Layout, cells: pl.DataFrame) -> pl.DataFrame:
@@ -100,11 +115,14 @@ def _remove_repeated_headers(file: Path, layout: Layout, cells: pl.DataFrame) ->
     names = [name.lower() for name in layout.names]
     if layout.relation is None or layout.tail is None or layout.head is None:
         return cells.remove(
-            *(select_cell(index).str.to_lowercase() == name for index, name in enumerate(names))
+            *(
+                select_cell(index).str.strip_chars("\ufeff \t").str.to_lowercase() == name
+                for index, name in enumerate(names)
+            )
         )
     relation_names, tail_names = [*RELATION_NAMES, names[layout.relation]], [*TAIL_NAMES, names[layout.tail]]
     head, relation, tail = (
-        select_cell(index).str.strip_chars("\ufeff").str.to_lowercase()
+        select_cell(index).str.strip_chars("\ufeff \t").str.to_lowercase()
         for index in (layout.head, layout.relation, layout.tail)
     )
     if names[layout.relation].isdecimal():  # Positions are not names.
@@ -116,4 +134,4 @@ def _remove_repeated_headers(file: Path, layout: Layout, cells: pl.DataFrame) ->
             f"{file}: line {number} is a header with another column order. Save each table as a separate "
             "file, and name their directory."
         )
-    return cells.remove(pl.col("number").is_in(candidates.filter(is_repeated)["number"].implode()))
+    return cells.remove(is_repeated) if len(candidates) else cells

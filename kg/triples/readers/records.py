@@ -13,8 +13,8 @@ import polars as pl
 from ...errors import InputError
 from .files import open_stream
 
-BLOCK_LENGTH = 1 << 24  # in characters
-MAX_RECORD_LENGTH = 1 << 20  # in bytes
+BLOCK_LENGTH = 1 << 23  # in characters
+MAX_RECORD_LENGTH = 1 << 18  # in bytes
 # These delimiters are rare in text, so files that use them are often written without quoting.
 UNQUOTED_DELIMITERS = "\t|"
 
@@ -44,28 +44,23 @@ class Dialect:
 
     def split_records(self, text: str) -> pl.Series:
         """Split `text`, which ends in a line feed, into records without their terminator."""
-        texts = pl.Series("record", [text])
-        if '"' not in text:
-            return texts.str.split("\n").item().head(-1).alias("record")
+        lines = split_lines(text)
+        opens_quoted_cell = rf'(?:^|{self.escaped_delimiter}) *"(?:[^"]|"")*$'
+        if not lines.filter(lines.str.contains('"', literal=True)).str.contains(opens_quoted_cell).any():
+            return lines
         pattern = rf"{self.cell_pattern}(?:{self.escaped_delimiter}{self.cell_pattern})*\n"
-        return texts.str.extract_all(pattern).item().str.strip_suffix("\n").alias("record")
+        return pl.Series([text]).str.extract_all(pattern).item().str.strip_suffix("\n").alias("record")
 
     def split_cells(self, records: pl.Series) -> pl.Series:
         """Return the list of unquoted cells of each record."""
-        has_quote = records.str.contains('"', literal=True)
-        if not has_quote.any():
+        if not records.str.contains('"', literal=True).any():
             return records.str.split(self.delimiter)
         cell = pl.element().str.strip_suffix(self.delimiter)
         content = cell.str.strip_chars(" ").str.strip_prefix('"').str.strip_suffix('"')
         escapes = {'""': '"', **({'\\"': '"', "\\\\": "\\"} if self.has_backslash_escapes else {})}
         is_quoted = cell.str.contains(f"^{self.quoted_pattern}$")
-        quoted_cells = (
-            (records.filter(has_quote) + self.delimiter)
-            .str.extract_all(self.cell_pattern + self.escaped_delimiter)
-            .list.eval(pl.when(is_quoted).then(content.str.replace_many(escapes)).otherwise(cell))
-        )
-        cells = pl.concat([records.filter(~has_quote).str.split(self.delimiter), quoted_cells])
-        return cells.gather(pl.concat([(~has_quote).arg_true(), has_quote.arg_true()]).arg_sort())
+        cells = (records + self.delimiter).str.extract_all(self.cell_pattern + self.escaped_delimiter)
+        return cells.list.eval(pl.when(is_quoted).then(content.str.replace_many(escapes)).otherwise(cell))
 
     def has_unclosed_quote(self, records: pl.Series) -> pl.Series:
         """Return whether each record has a cell that starts with a quote and has an odd number of them."""
@@ -77,13 +72,18 @@ class Dialect:
         return ~records.str.contains(rf"^{cell}(?:{delimiter}{cell})*$")
 
 
+def split_lines(text: str) -> pl.Series:
+    # The leading line feed prevents polars from taking the first characters for a compression header.
+    return pl.read_lines(b"\n" + text.encode(), name="record").to_series().slice(1)
+
+
 def iter_records(file: Path, dialect: Dialect | None) -> Iterator[pl.DataFrame]:
     """Yield batches with the columns `record` and `number`, its first line. With no dialect, yield lines."""
     line_number, remainder = 1, ""
     with open_stream(file) as stream:
         while text := remainder + (block := stream.read(BLOCK_LENGTH)):
             text += "\n"
-            records = dialect.split_records(text) if dialect else pl.Series("record", text.split("\n")[:-1])
+            records = dialect.split_records(text) if dialect else split_lines(text)
             line_counts = records.str.count_matches("\n", literal=True) + 1
             batch = pl.DataFrame(
                 [records, (line_counts.cum_sum() - line_counts + line_number).alias("number")]

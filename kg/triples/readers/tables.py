@@ -133,7 +133,7 @@ def _select_text(batch: Batch, index: int) -> pl.Expr:
             message = f'"{batch.layout.names[index]}" is not a string. Use one row for each value.'
             raise batch.create_error(number, message)
         return pl.repeat("", pl.len())
-    return select_cell(index).cast(pl.String).fill_null("")
+    return select_cell(index).cast(pl.String).str.strip_chars().fill_null("")
 
 
 def _select_identifier(batch: Batch, index: int) -> pl.Expr:
@@ -162,13 +162,13 @@ def _select_negation(batch: Batch) -> pl.Expr:
         if index in (layout.head, layout.relation, layout.tail, layout.source):
             continue
         if key in NEGATION_NAMES:
-            flag = _select_text(batch, index).str.strip_chars()
+            flag = _select_text(batch, index)
             is_known = flag.str.contains(f"{TRUE_PATTERN}|{FALSE_PATTERN}") | flag.is_in(MISSING_VALUES)
             for number, value in batch.cells.remove(is_known).select("number", flag).head(1).rows():
                 raise batch.create_error(number, f'"{name}" is "{value:.40}". Use true or false.')
             is_negated |= flag.str.contains(TRUE_PATTERN)
         elif key in ASSERTION_NAMES and not layout.is_wide and not batch.cells[str(index)].dtype.is_nested():
-            is_negated |= _select_text(batch, index).str.strip_chars().str.contains(DENIAL_PATTERN)
+            is_negated |= _select_text(batch, index).str.contains(DENIAL_PATTERN)
     return is_negated
 
 
@@ -189,7 +189,7 @@ def _unpivot_rows(batch: Batch, rows: pl.DataFrame) -> pl.DataFrame:
     edges = pl.concat(
         rows_without_cells.with_columns(
             relation=pl.lit(batch.layout.names[index]),
-            tail=rows.select(_select_text(batch, index).str.strip_chars()).to_series(),
+            tail=rows.select(_select_text(batch, index)).to_series(),
         ).remove(pl.col("tail").is_in(MISSING_VALUES))
         for index in indices
     )
