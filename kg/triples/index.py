@@ -47,21 +47,18 @@ class StringArray:
 
 def build_index(table: pl.DataFrame) -> Index:
     """Index a table that has the string columns head, relation, tail and source."""
-    names = pl.concat([table["head"].unique(), table["tail"].unique()]).unique()
-    entities = pl.DataFrame({"key": normalize_names(names), "name": names}).sort("key", "name")
-    strings = {
-        "names": entities["name"],
-        "keys": entities["key"].unique(maintain_order=True),
-        "relations": table["relation"].unique(maintain_order=True),
-        "sources": table["source"].unique(maintain_order=True),
-    }
-    index = {"name_keys": entities["key"].rle_id().to_numpy()}
+    names, name_ids = _encode_strings(pl.concat([table["head"], table["tail"]]))
+    entities = (
+        pl.DataFrame({"key": normalize_names(names), "name": names}).with_row_index().sort("key", "name")
+    )
+    head_ids, tail_ids = np.split(entities["index"].arg_sort().to_numpy()[name_ids], 2)
+    index = {"head": head_ids, "tail": tail_ids, "name_keys": entities["key"].rle_id().to_numpy()}
+    strings = {"names": entities["name"], "keys": entities["key"].unique(maintain_order=True)}
+    strings["relations"], index["relation"] = _encode_strings(table["relation"])
+    strings["sources"], index["source"] = _encode_strings(table["source"])
     for name, values in strings.items():
         index[name] = np.frombuffer(values.str.join().cast(pl.Binary).item(), np.uint8)
         index[f"{name}_offsets"] = _compute_offsets(values.str.len_bytes().to_numpy())
-    vocabularies = {"head": "names", "relation": "relations", "tail": "names", "source": "sources"}
-    for column, name in vocabularies.items():
-        index[column] = table[column].cast(pl.Enum(strings[name])).to_physical().to_numpy()
     for column, groups, group_count in (
         ("head", index["name_keys"][index["head"]], len(strings["keys"])),
         ("tail", index["name_keys"][index["tail"]], len(strings["keys"])),
@@ -85,6 +82,17 @@ def save_index(index: Index, directory: Path) -> None:
 def load_index(directory: Path) -> Index:
     """Memory-map a saved index. Raises OSError, EOFError or ValueError if a file is missing or truncated."""
     return {name: np.asarray(np.load(directory / f"{name}.npy", mmap_mode="r")) for name in ARRAY_NAMES}
+
+
+def _encode_strings(strings: pl.Series) -> tuple[pl.Series, np.ndarray]:
+    """Return the distinct `strings` in order of first occurrence, and the index of each string among them."""
+    codes = strings.cast(pl.Categorical(pl.Categories.random())).to_physical().to_numpy()
+    first_rows = np.full(int(codes.max(initial=0)) + 1, len(codes))
+    np.minimum.at(first_rows, codes, np.arange(len(codes)))
+    # Threads assign the codes in no fixed order, so they are renumbered.
+    distinct_rows = np.sort(first_rows[first_rows < len(codes)])
+    ids = np.searchsorted(distinct_rows, first_rows).astype(np.min_scalar_type(len(distinct_rows)))
+    return strings.gather(distinct_rows), ids[codes]
 
 
 def _compute_offsets(lengths: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 from tqdm import tqdm
 
@@ -42,6 +43,7 @@ STRUCTURED_READERS = {
 MULTILINE_SUFFIXES = (".json", ".jsonld", ".ttl", ".trig", ".rdf", ".owl")
 IDENTIFIER_PATTERN = r"^\d+$|::"
 NEGATED_RELATION_PATTERN = r"(?i)^neg_"  # SemMedDB's NEG_TREATS
+UNNORMALIZED_PATTERN = r"[^ -~]|  |^ | $"  # Printable ASCII with single spaces is already normalized.
 PROGRESS_DELAY_SECONDS = 1
 
 logger = logging.getLogger(__name__)
@@ -182,14 +184,14 @@ def _label_edges(path: Path, edges: pl.DataFrame, node_tables: list[pl.DataFrame
 def _normalize_table(table: pl.DataFrame) -> pl.DataFrame:
     """Normalize whitespace, Unicode form and the spelling of relations, and remove duplicates."""
     for column in Triple._fields:
-        values = table[column].unique()
+        values = table[column].filter(table[column].str.contains(UNNORMALIZED_PATTERN)).unique()
         normalized_values = (
             values.str.replace_all(r"[\s\x00-\x1f\x7f]+", " ").str.strip_chars().str.normalize("NFC")
         )
         if (is_changed := values != normalized_values).any():
             replacements = values.filter(is_changed), normalized_values.filter(is_changed)
             table = table.with_columns(pl.col(column).replace(*replacements))
-    table = table.unique(maintain_order=True)
+    table = _remove_duplicates(table)
     counts = table.group_by("relation", maintain_order=True).len()
     spellings: dict[str, str] = {}
     renamed_relations = {}
@@ -198,5 +200,16 @@ def _normalize_table(table: pl.DataFrame) -> pl.DataFrame:
         if spellings.setdefault(key, relation) != relation:
             renamed_relations[relation] = spellings[key]
     if renamed_relations:
-        table = table.with_columns(pl.col("relation").replace(renamed_relations)).unique(maintain_order=True)
+        table = _remove_duplicates(table.with_columns(pl.col("relation").replace(renamed_relations)))
     return table.rechunk()
+
+
+def _remove_duplicates(table: pl.DataFrame) -> pl.DataFrame:
+    """Equivalent to `unique(maintain_order=True)`, but compare only the rows whose hash is repeated."""
+    hashes = table.hash_rows()
+    sorted_hashes = np.sort(hashes.to_numpy())
+    repeated_hashes = pl.Series(sorted_hashes[1:][sorted_hashes[1:] == sorted_hashes[:-1]])
+    candidates = table.with_row_index().filter(hashes.is_in(repeated_hashes.implode()))
+    is_retained = np.ones(len(table), bool)
+    is_retained[candidates.remove(pl.struct(table.columns).is_first_distinct())["index"].to_numpy()] = False
+    return table.filter(is_retained)

@@ -45,9 +45,11 @@ class Dialect:
     def split_records(self, text: str) -> pl.Series:
         """Split `text`, which ends in a line feed, into records without their terminator."""
         lines = split_lines(text)
-        opens_quoted_cell = rf'(?:^|{self.escaped_delimiter}) *"(?:[^"]|"")*$'
-        if not lines.filter(lines.str.contains('"', literal=True)).str.contains(opens_quoted_cell).any():
-            return lines
+        delimiter = self.escaped_delimiter
+        closed_cell = rf'(?:{self.quoted_pattern}| *(?:[^ "{delimiter}][^{delimiter}]*)?)'
+        quoted_lines = lines.filter(lines.str.contains('"', literal=True))
+        if quoted_lines.str.contains(rf"^{closed_cell}(?:{delimiter}{closed_cell})*$").all():
+            return lines  # No quoted cell spans lines.
         pattern = rf"{self.cell_pattern}(?:{self.escaped_delimiter}{self.cell_pattern})*\n"
         return pl.Series([text]).str.extract_all(pattern).item().str.strip_suffix("\n").alias("record")
 
