@@ -57,12 +57,18 @@ def _iter_messages(row: Row, column: str) -> Iterator[tuple[str | None, list[dic
         fields = message if isinstance(message, dict) else {}
         content = fields.get("value", fields.get("content"))
         parts = [
-            part if isinstance(part, dict) else {"type": "text", "text": part}
+            part | {"type": _normalize_label(part.get("type"))}
+            if isinstance(part, dict)
+            else {"type": "text", "text": part}
             for part in (content if isinstance(content, list) else [content])
         ]
-        if any(part.get("type") not in (*TEXT_PART_TYPES, *IMAGE_PART_TYPES) for part in parts):
+        if any(part["type"] not in (*TEXT_PART_TYPES, *IMAGE_PART_TYPES) for part in parts):
             raise row.create_error(
                 f'"{row.get_column_name(column)}" has a content part whose "type" is not text, image or '
                 "image_url. Set its type, or remove it."
             )
-        yield ROLES.get(str(fields.get("from", fields.get("role"))).lower()), parts
+        yield ROLES.get(_normalize_label(fields.get("from", fields.get("role")))), parts
+
+
+def _normalize_label(value: Any) -> str:
+    return str(value).strip().lower()

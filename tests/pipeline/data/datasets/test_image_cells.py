@@ -24,7 +24,7 @@ def encode_image(content):
 def create_conversation(*parts):
     return [
         {"role": "user", "content": [*parts, {"type": "text", "text": "Which plane?"}]},
-        {"role": "assistant", "content": [{"type": "text", "text": "<answer>Axial</answer>"}]},
+        {"role": "Assistant ", "content": [{"type": " Text", "text": "<answer>Axial</answer>"}]},
     ]
 
 
