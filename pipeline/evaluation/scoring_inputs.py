@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from ..data.datasets.question_table import PATIENT_COLUMNS
 from ..data.datasets.questions import QUESTION_FORMATS, QuestionSource, _serialize_question
+from ..data.splits.config import SplitConfig
 from ..data.tables.table_io import Row, normalize_column_name, normalize_id, normalize_text
 from ..errors import InputError
 from ..json_io import read_json
@@ -17,7 +18,7 @@ from .extracted_match import read_synonyms, read_verdicts
 
 MAX_GROUP_COUNT = 100
 EMPTY_VALUE = "(empty)"
-REFERENCE_COLUMNS = ("edition", "id", "question", "answers", "choices", "answer_type", "patient")
+REFERENCE_COLUMNS = ("id", "question", "answers", "choices", "answer_type", "patient")
 
 
 def read_scoring_inputs(source: ScoringSource) -> dict[str, Any]:
@@ -56,16 +57,20 @@ def validate_references(artifacts: ArtifactPaths, dataset: str, settings: Mappin
         settings: The entry of `datasets` in params.yaml.
     """
     try:
-        source, config = (
+        source, split_config, config = (
             config_class(**{name: settings[name] for name in settings.keys() & config_class.model_fields})
-            for config_class in (QuestionSource, ScoringConfig)
+            for config_class in (QuestionSource, SplitConfig, ScoringConfig)
         )
     except ValidationError as error:
         raise InputError(f"{PARAMS_FILE}: datasets.{dataset} is invalid. Run `dvc repro check`.") from error
     if not source.path.exists():  # A clone has only the artifacts after `dvc pull`.
         return
     questions = map(_serialize_question, QUESTION_FORMATS[source.format](source).iter_records())
-    current_rows = {repr(tuple(row[column] for column in REFERENCE_COLUMNS)) for row in questions}
+    current_rows = {
+        repr(tuple(row[column] for column in REFERENCE_COLUMNS))
+        for row in questions
+        if row["edition"] == split_config.edition
+    }
     rows = pl.read_parquet(artifacts.get_split_rows(dataset), columns=list(REFERENCE_COLUMNS))
     remedy = "since `dvc repro audit` last ran. Run it, and then score again."
     if not current_rows.issuperset(map(repr, rows.iter_rows())):
@@ -73,7 +78,7 @@ def validate_references(artifacts: ArtifactPaths, dataset: str, settings: Mappin
     inputs = {}
     if config != ScoringConfig():
         inputs = read_scoring_inputs(
-            ScoringSource(**dict(config), questions=source, edition=rows["edition"][0])
+            ScoringSource(**dict(config), questions=source, edition=split_config.edition)
         )
     inputs_file = artifacts.get_scoring_inputs(dataset)
     saved_inputs = read_json(inputs_file) if inputs_file.is_file() else {}

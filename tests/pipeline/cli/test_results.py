@@ -203,7 +203,7 @@ def test_score_rejects_references_that_changed_after_split(run_cli, run_factory,
     )
     Image.new("L", (32, 32)).save(tmp_path / "0.png")
     settings = {"format": "table", "path": "table.csv"}
-    rows = read_questions(QuestionSource(**settings)).rows.with_columns(part=pl.lit("test"))
+    rows = read_questions(QuestionSource(**settings)).rows.drop("edition").with_columns(part=pl.lit("test"))
     training_rows = rows.with_columns(part=pl.lit("train"))
     pl.concat([rows, training_rows]).write_parquet(run_factory.artifacts.get_split_rows(DATASET))
     params = {"profile": "cpu", "models": ["baseline"], "seeds": [0], "captions": {}}
