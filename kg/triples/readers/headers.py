@@ -168,13 +168,16 @@ def _validate_headerless_rows(location: str, rows: Sequence[list[str]]) -> None:
     plausible_fraction = sum(is_plausible[relation] for relation in relations[1:]) / len(other_rows)
     entities = {cell for row in other_rows for cell in (row[0], row[2])}
     is_triple = is_plausible[relations[0]] or first_row[0] in entities or first_row[2] in entities
-    # "Malady,Symptom,Treatment" above rows of values, or a file in the order head, tail, relation.
-    has_relation_last = is_relation_phrase(first_row[2]) and (
-        (counts[relations[0]] == 1 and is_relation_phrase(first_row[1]) and plausible_fraction < 0.5)
-        or (all(is_relation_phrase(row[2]) for row in rows) and not any(map(is_relation_name, counts)))
+    is_wide_header = (  # "Malady,Symptom,Treatment" above rows of values
+        counts[relations[0]] == 1
+        and plausible_fraction < 0.5
+        and all(is_relation_phrase(cell) or cell.lower() in ENTITY_TYPES for cell in first_row[1:3])
+    )
+    has_relation_last = all(is_relation_phrase(row[2]) for row in rows) and not any(
+        map(is_relation_name, counts)
     )
     description = f"{location}: {format_cells(first_row)}"
-    if has_relation_last or (not is_triple and plausible_fraction >= 0.95):
+    if is_wide_header or has_relation_last or (not is_triple and plausible_fraction >= 0.95):
         raise InputError(
             f"{description} is an unknown header, or an unusual first triple. {COLUMNS_ADVICE} If the file "
             "has no header, give the positions: head=1,relation=2,tail=3."

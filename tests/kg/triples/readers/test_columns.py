@@ -41,6 +41,7 @@ def test_additional_columns_are_not_read_as_head(parse_triples, content, source)
         "0,1,2\nangina,treatment,nitrovex",
         "Disease,Link,Thing\nangina,treatment,nitrovex",
         "Malady,Symptom,Treatment\nangina,chest pain,nitrovex",
+        "Treatment,Symptom,Disease\nnitrovex,chest pain,angina",
         "angina,nitrovex,treatment\nrickets,malnutrition,cause",
         "source,disease,relation,target\np. 4,angina,treatment,nitrovex",
         "Source,Target,Type\nangina,nitrovex,Directed",
