@@ -14,6 +14,7 @@ BENCHMARKS = {
     "link": ("link:benchmark_linking",),
     "transe": ("transe:benchmark_transe",),
     "umls": ("umls:benchmark_umls_reader",),
+    "triples": ("triples:benchmark_triple_store",),
     "pretrain": ("training:benchmark_training", "pretrain"),
     "finetune_mmcap": ("training:benchmark_training", "mmcap"),
     "finetune_kg_cmi": ("training:benchmark_training", "kg_cmi"),
