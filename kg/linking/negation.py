@@ -97,7 +97,7 @@ class NegationDetector:
             + ADDED_PHRASES[kind]
             for kind, defaults in termset("en_clinical").get_patterns().items()
         }
-        self.tokenizer, self.sentencizer = nlp.tokenizer, Sentencizer()
+        self.vocab, self.tokenizer, self.sentencizer = nlp.vocab, nlp.tokenizer, Sentencizer()
         self.negex = Negex(nlp, "negex", phrases)
         # Every trigger has one of these words, so a text without any needs no tokenization.
         triggers = phrases["preceding_negations"] + phrases["following_negations"]
@@ -112,7 +112,7 @@ class NegationDetector:
         if not self.cue_pattern.search(text):
             return [False] * len(spans)
         tokens = [token for token in self.tokenizer(text) if not _is_skipped(token)]
-        doc = self.sentencizer(Doc(self.tokenizer.vocab, list(map(_normalize_token, tokens))))
+        doc = self.sentencizer(Doc(self.vocab, list(map(_normalize_token, tokens))))
         offsets = [
             (tokens[scope[0]].idx, tokens[scope[-1]].idx + len(tokens[scope[-1]]))
             for scope in self._iter_scopes(doc)
