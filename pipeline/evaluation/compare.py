@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -15,7 +16,7 @@ from .export import hash_question_set, rank_values
 # Each metric's column in predictions.jsonl. With the prefix `network_`, it holds the network's own score.
 METRIC_COLUMNS = {"accuracy": "correct", "extracted_accuracy": "extracted_correct"}
 REQUIRED_COLUMNS = {"id": pl.String, "image": pl.String}
-OPTIONAL_COLUMNS = {
+OPTIONAL_COLUMNS: dict[str, Any] = {
     **dict.fromkeys(("question", "question_set", "patient", "content_type"), pl.String),
     **dict.fromkeys(METRIC_COLUMNS.values(), pl.Boolean),  # null for a question that `score --subset` omitted
     **dict.fromkeys(("network_correct", "network_extracted_correct"), pl.Boolean),

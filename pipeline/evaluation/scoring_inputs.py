@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from ..data.datasets.question_table import PATIENT_COLUMNS
 from ..data.datasets.questions import QUESTION_FORMATS, QuestionSource, _serialize_question
@@ -56,11 +56,13 @@ def validate_references(artifacts: ArtifactPaths, dataset: str, settings: Mappin
     Args:
         settings: The entry of `datasets` in params.yaml.
     """
+
+    def parse_settings[Config: BaseModel](config_class: type[Config]) -> Config:
+        return config_class(**{name: settings[name] for name in settings.keys() & config_class.model_fields})
+
     try:
-        source, split_config, config = (
-            config_class(**{name: settings[name] for name in settings.keys() & config_class.model_fields})
-            for config_class in (QuestionSource, SplitConfig, ScoringConfig)
-        )
+        source, config = parse_settings(QuestionSource), parse_settings(ScoringConfig)
+        edition = parse_settings(SplitConfig).edition
     except ValidationError as error:
         raise InputError(f"{PARAMS_FILE}: datasets.{dataset} is invalid. Run `dvc repro check`.") from error
     if not source.path.exists():  # A clone has only the artifacts after `dvc pull`.
@@ -69,7 +71,7 @@ def validate_references(artifacts: ArtifactPaths, dataset: str, settings: Mappin
     current_rows = {
         repr(tuple(row[column] for column in REFERENCE_COLUMNS))
         for row in questions
-        if row["edition"] == split_config.edition
+        if row["edition"] == edition
     }
     rows = pl.read_parquet(artifacts.get_split_rows(dataset), columns=list(REFERENCE_COLUMNS))
     remedy = "since `dvc repro audit` last ran. Run it, and then score again."
@@ -77,9 +79,7 @@ def validate_references(artifacts: ArtifactPaths, dataset: str, settings: Mappin
         raise InputError(f"{source.path}: questions or answers have changed {remedy}")
     inputs = {}
     if config != ScoringConfig():
-        inputs = read_scoring_inputs(
-            ScoringSource(**dict(config), questions=source, edition=split_config.edition)
-        )
+        inputs = read_scoring_inputs(ScoringSource(**dict(config), questions=source, edition=edition))
     inputs_file = artifacts.get_scoring_inputs(dataset)
     saved_inputs = read_json(inputs_file) if inputs_file.is_file() else {}
     for name in ("breakdown", "synonyms", "verdicts"):
