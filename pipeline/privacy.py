@@ -82,7 +82,7 @@ def redact_paths(settings: Any, project_directory: Path = Path(), keys: tuple[st
         return [redact_paths(value, project_directory, keys) for value in settings]
     if not isinstance(settings, str):
         return settings
-    may_be_path = "/" in settings.strip("/") or keys[-1] in MODEL_KEYS
+    may_be_path = re.search(r"\w[/.]\w", settings) or keys[-1] in MODEL_KEYS
     is_path = (
         keys[-1] in PATH_KEYS
         or (PATH_SECTIONS.intersection(keys[-2:-1]) and keys[-1] != "by")

@@ -23,10 +23,16 @@ def validate_utf8(text: str, label: str) -> None:
 
 
 def protect_redirected_output() -> None:
-    """Call `protect_output` on the target file of redirected stdout. This requires Linux's /proc."""
+    """Call `protect_output` on the target file of redirected stdout. This requires Linux's /proc.
+
+    The shell has already emptied the file, so a refusal would lose both its content and the output.
+    """
     try:
         file = Path(f"/proc/self/fd/{sys.stdout.fileno()}").readlink()
     except OSError:
         return
-    if file.is_file():
-        protect_output(file)
+    try:
+        if file.is_file():
+            protect_output(file)
+    except InputError as error:
+        print_escaped(f"Warning: {error}", sys.stderr)

@@ -112,6 +112,20 @@ def test_redirected_table_output_is_complete_escaped_and_ignored_by_git(tmp_path
     assert not subprocess.check_output(["git", "status", "--porcelain"], cwd=tmp_path)
 
 
+def test_table_output_is_written_to_tracked_file_with_warning(tmp_path, monkeypatch, capsys):
+    record = {"id": "1", "prediction": "yes", "runners_up": [], "in_distribution": True, "error": None}
+    pipeline = SimpleNamespace(ask_table=lambda table, images: [record])
+    monkeypatch.setattr("pipeline.cli.models.load", lambda directory, **options: pipeline)
+    monkeypatch.setattr(sys, "argv", ["kgvqa", "ask", "model", "table.csv"])
+    subprocess.run("git init --quiet && touch answers.csv && git add .", shell=True, cwd=tmp_path, check=True)
+    with (tmp_path / "answers.csv").open("w") as file, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", file)
+        with pytest.raises(SystemExit, match=r"^0$"):
+            main()
+    assert (tmp_path / "answers.csv").read_text().splitlines()[1].startswith("1,yes")
+    assert "git tracks it" in capsys.readouterr().err
+
+
 def test_explain_out_of_distribution_has_no_percentage_and_is_ignored_by_git(
     run_cli, completed_project, image_file, flag_all_images, tmp_path, monkeypatch
 ):
