@@ -7,8 +7,8 @@ import pytest
 KILL_SCRIPT = Path(__file__).with_name("kill_stage.py")
 STAGES = {  # maps a profile section to its DVC stage and output directory
     "pretrain": ("pretrain", "artifacts/stage_one"),
-    "mmcap": ("finetune@mmcap-demo-0", "artifacts/models/mmcap-demo-0"),
-    "kg_cmi": ("finetune@kg_cmi-demo-0", "artifacts/models/kg_cmi-demo-0"),
+    "mmcap": ("finetune@mmcap-demo-0", "artifacts/networks/mmcap-demo-0/final"),
+    "kg_cmi": ("finetune@kg_cmi-demo-0", "artifacts/networks/kg_cmi-demo-0/final"),
 }
 
 

@@ -41,8 +41,9 @@ def test_two_processes_match_one(project, completed_project, strategy):
     with project.edit_yaml() as params:
         params["runtime"] = {"processes": 2, "device": "cpu"}
     run_names = [f"{model}-demo-0" for model in params["models"]]
-    model_directories = {"pretrain": "stage_one"} | {name: f"models/{name}" for name in run_names}
-    stages = "check", "pretrain", "fingerprint_inputs", "finetune", "predict", "evaluate"
+    model_directories = {"pretrain": "stage_one"} | {name: f"networks/{name}/final" for name in run_names}
+    stages = ["check", "pretrain", "fingerprint_inputs", "finetune"]
+    stages += ["fit_graph_answers", "postprocess", "predict", "evaluate"]
     output = project.run("dvc", "repro", "--force", "--single-item", *stages)
     run_count = len(model_directories)
     assert output.count("Process 1 of 2 trains") == output.count("Process 2 of 2 trains") == run_count

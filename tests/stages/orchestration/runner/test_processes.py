@@ -14,7 +14,7 @@ from tests.processes import wait_until
 from tests.projects import ENVIRONMENT
 
 STAGE = "finetune@baseline-demo-0"
-WEIGHTS_FILE = "artifacts/models/baseline-demo-0/model.safetensors"
+WEIGHTS_FILE = "artifacts/networks/baseline-demo-0/final/model.safetensors"
 CURVES_DIRECTORY = "artifacts/curves/baseline-demo-0"
 
 
@@ -81,7 +81,9 @@ def terminate_training(project, signal_target, shell, log_file):
     [
         pytest.param({}, 400, id="one_process"),
         pytest.param({"workers": 1}, 400, id="data_loader_worker", marks=pytest.mark.slow),
-        pytest.param({"processes": 2}, 300, id="two_processes", marks=pytest.mark.slow),
+        pytest.param(
+            {"processes": 2, "workers": 1}, 300, id="two_processes_with_workers", marks=pytest.mark.slow
+        ),
     ],
 )
 def test_sigterm_writes_checkpoint_and_resume_is_exact(project, tmp_path, runtime, step_count):
