@@ -1,5 +1,6 @@
 import json
 import os
+from tempfile import TemporaryDirectory
 
 import pytest
 from filelock import FileLock
@@ -7,6 +8,9 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+CACHE_DIRECTORY = TemporaryDirectory(prefix="kgvqa-test-cache-")  # in place of the user's; deleted at exit
+os.environ["KGVQA_CACHE_DIR"] = CACHE_DIRECTORY.name
 
 if os.environ.get("PYTEST_XDIST_WORKER"):  # one CPU core for each xdist worker
     os.environ["OMP_NUM_THREADS"] = "1"

@@ -18,6 +18,7 @@ from ..paths import (
     PARAMS_FILE,
     PROFILES_DIRECTORY,
     REPORTS_DIRECTORY,
+    REVISIONS_FILE,
     STATE_DIRECTORY,
     STUDIES_DIRECTORY,
 )
@@ -69,7 +70,8 @@ def prepare_workspace(project_directory: Path) -> Path:
         shutil.copytree(project_directory / directory, workspace / directory)
     for file in COPIED_FILES:
         shutil.copyfile(project_directory / file, workspace / file)
-    for path in (*project_directory.glob("[!.]*"), *(project_directory / DATA_DIRECTORY).glob("*")):
+    paths = {*project_directory.glob("[!.]*"), *(project_directory / DATA_DIRECTORY).glob("*")}
+    for path in paths | {project_directory / REVISIONS_FILE}:  # the study may create that file
         relative_path = path.relative_to(project_directory)
         if relative_path not in UNLINKED_PATHS and not (workspace / relative_path).is_symlink():
             (workspace / relative_path).symlink_to(path)
