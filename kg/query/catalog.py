@@ -21,7 +21,7 @@ CATALOG_FILE = Path(__file__).with_name("relations.yaml")
 ANY, IMAGE, OTHER, ALIAS, DEFINITION = "any", "image", "other", "alias", "definition"
 PLACEHOLDER_PATTERN = re.compile(r"\b(HEAD|TAIL)\b")
 TERM_KINDS = ("nouns", "verbs", "phrases")
-CLASSIFIER_TEMPLATE_COUNT = 2
+CLASSIFIER_TEMPLATE_COUNT = 3
 # These start a relation's name without changing its meaning, as in "has_symptom" and "may_treat".
 NAME_PREFIX_PATTERN = re.compile(r"^(?:(?:has|have|is|are|may|can|be) )+(?=\w\w)")
 
@@ -123,6 +123,11 @@ class Relation:
     def cues(self) -> frozenset[str]:
         return frozenset(map(stem_word, normalize_names(self.entry.cues)))
 
+    def is_eligible(self, words: Sequence[str], stems: set[str]) -> bool:
+        """Return whether a question has one of the relation's cues, and starts with "why" only if one may."""
+        accepts_why = words[:1] != ("why",) or any(example.words[0] == "why" for example in self.examples)
+        return accepts_why and (not self.cues or not self.cues.isdisjoint(stems))
+
     def get_type(self, is_head: bool) -> str | None:
         return self.entry.head_type if is_head else self.entry.tail_type
 
@@ -153,13 +158,14 @@ class Relation:
 
 
 def list_negations(words: Sequence[str]) -> list[tuple[bool, str]]:
-    """For each negation, return whether a modal precedes it, and the stem of the word that it negates.
+    """For each negation, return whether it is an obligation, and the stem of the word that it negates.
 
     These tell "should not be used" from both "is not used" and "should not be avoided".
     """
     return [
         (
-            any(is_in_class(previous, "modal") for previous in words[:index]),
+            any(is_in_class(previous, "modal") for previous in words[:index])
+            or "to" in words[index + 1 : index + 2],
             next((stem_word(w) for w in words[index + 1 :] if not is_in_class(w, "function", "generic")), ""),
         )
         for index, word in enumerate(words)
@@ -232,7 +238,7 @@ def read_relations(path: Path) -> dict[str, RelationEntry]:
         for question in entry.questions:
             if name not in (IMAGE, OTHER) and not PLACEHOLDER_PATTERN.search(question):
                 raise InputError(
-                    f"{path}: {name}: {question[:80]!r} has no entity. Write HEAD or TAIL in place of its name."
+                    f"{path}: {name}: {question[:80]!r} has no entity. Write HEAD or TAIL for its name."
                 )
         if not all(normalize_names([name, *(term for _, term, _ in entry.iter_terms())])):
             raise InputError(f"{path}: {name!r} or one of its terms has no word. Remove the empty value.")

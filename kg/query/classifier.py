@@ -18,7 +18,7 @@ import numpy as np
 from ..triples.cache import get_cache_directory
 from .catalog import Relation
 from .encoder import EmbedFunction
-from .language import MASK, SECOND_MASK, is_in_class, stem_word
+from .language import MASK, SECOND_MASK, is_in_class, load_language, stem_word
 
 type Words = tuple[str, ...]
 
@@ -62,6 +62,10 @@ def fit_linear_model(
 def list_ngrams(words: Sequence[str], sizes: Iterable[int]) -> set[str]:
     padded = ["^", *words, "$"]
     return {" ".join(padded[i : i + size]) for size in sizes for i in range(len(padded) - size + 1)}
+
+
+def list_trigrams(name: str) -> set[str]:
+    return list_ngrams(name.lower(), (3,))
 
 
 def extract_relation_features(words: Words) -> set[str]:
@@ -111,6 +115,32 @@ class QuestionClassifier:
             )
         model = self._direction_models[relation.name]
         return model.compute_scores(extract_direction_features(words), np.zeros(0)).item()
+
+    def score_types(self, names: Sequence[str]) -> list[dict[str, float]]:
+        """Return a score from about 0 to 1 for each entity type, such as "drug", for each of `names`."""
+        types, embeddings = (
+            load_language()["type_examples"],
+            self._embed_questions([(name,) for name in names]),
+        )
+        return [
+            dict(
+                zip(
+                    types,
+                    self._type_model.compute_scores(list_trigrams(name), embedding).tolist(),
+                    strict=True,
+                )
+            )
+            for name, embedding in zip(names, embeddings, strict=True)
+        ]
+
+    @cached_property
+    def _type_model(self) -> LinearModel:
+        examples = load_language()["type_examples"]
+        names, labels = zip(
+            *((name, i) for i, names in enumerate(examples.values()) for name in names), strict=True
+        )
+        embeddings = self._embed_questions([(name,) for name in names])
+        return fit_linear_model(list(map(list_trigrams, names)), embeddings, np.eye(len(examples))[[*labels]])
 
     def _embed_questions(self, questions: Sequence[Words]) -> np.ndarray:
         if self._embed is None:

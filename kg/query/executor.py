@@ -3,19 +3,23 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from itertools import product
+from statistics import fmean
 from typing import NamedTuple
 
 from ..triples.names import normalize_name, normalize_names
 from ..triples.store import TripleStore
 from ..triples.triple import Triple
 from .answer import UNKNOWN, Direction, KnowledgeAnswer
-from .catalog import ANY, Catalog
+from .catalog import ALIAS, ANY, Catalog
+from .classifier import QuestionClassifier
 from .parser import Clause, Parse
 from .tokens import Entity, Step, Token
 
 MAX_INTERMEDIATE_ENTITIES = 500
 MAX_LISTED_RELATIONS = 12
 MAX_LIST_TAILS = 50
+TYPE_SAMPLE_SIZE = 3
+TYPE_MARGIN = 0.25
 LIST_SEPARATOR_PATTERN = re.compile(r"[,;] ")
 
 
@@ -42,8 +46,10 @@ class AbstentionError(Exception):
 
 
 class Executor:
-    def __init__(self, store: TripleStore, catalog: Catalog, max_facts: int) -> None:
-        self._store, self._catalog, self._max_facts = store, catalog, max_facts
+    def __init__(
+        self, store: TripleStore, catalog: Catalog, classifier: QuestionClassifier, max_facts: int
+    ) -> None:
+        self._store, self._catalog, self._classifier, self._max_facts = store, catalog, classifier, max_facts
 
     def execute_parse(self, parse: Parse, allowed_keys: Collection[str] | None = None) -> KnowledgeAnswer:
         """Answer `parse`, which must have clauses. `allowed_keys` restricts the results of a lookup."""
@@ -81,12 +87,12 @@ class Executor:
             for relation in self._catalog.graph_relations.get(name, ()):
                 if relation.is_inverse is not None:
                     edges.append(Edge(relation.name, starts_at_head != relation.is_inverse))
-                elif keys is None or self._has_type(keys, name, starts_at_head):
+                elif keys is None or self._has_type(keys, relation.name, name, starts_at_head):
                     edges += [Edge(relation.name, True), Edge(relation.name, False)]
             yield edges
 
-    def _has_type(self, keys: Sequence[str], relation: str, is_head: bool) -> bool:
-        """Return False if the entity's other triples show that it cannot be on this side of `relation`.
+    def _has_type(self, keys: Sequence[str], spelling: str, relation: str, is_head: bool) -> bool:
+        """Return False if the entity's other triples or its name put it on the other side of `relation`.
 
         This orients a spelling such as "indication", which graphs use in both directions.
         """
@@ -101,7 +107,22 @@ class Executor:
             for is_graph_head in (True, False)
             if graph_relation.is_inverse is not None and (graph_relation.name, is_graph_head) in counts
         } - {None}
-        return not types or expected_type in types
+        if types:
+            return expected_type in types
+        neighbors = [
+            triple.tail for triple in self._store.find_triples(keys, spelling, None, TYPE_SAMPLE_SIZE)
+        ]
+        neighbors += [
+            triple.head for triple in self._store.find_triples(None, spelling, keys, TYPE_SAMPLE_SIZE)
+        ]
+        other_type = self._catalog.relations[relation].get_type(not is_head)
+        if not neighbors:
+            return True
+        entity_margin, *neighbor_margins = (
+            scores.get(expected_type, 0) - scores.get(other_type or "", 0)
+            for scores in self._classifier.score_types([keys[0], *neighbors[:TYPE_SAMPLE_SIZE]])
+        )
+        return entity_margin > fmean(neighbor_margins) - TYPE_MARGIN
 
     def _follow_edges(self, keys: tuple[str, ...], edges: Sequence[Edge]) -> list[Link]:
         """Return a link for each target and relation. A triple that is stored both ways counts once."""
@@ -116,6 +137,7 @@ class Executor:
         return list(links.values())
 
     def _follow_step(self, keys: tuple[str, ...], step: Step) -> list[Link]:
+        keys = keys[:1] if step.relation == ALIAS else keys  # the other keys are the results
         return next(
             filter(None, (self._follow_edges(keys, edges) for edges in self.iter_edges(step, keys))), []
         )

@@ -59,7 +59,7 @@ class Knowledge:
         self._linker = EntityLinker(store, self._catalog, alias_store)
         self._classifier = QuestionClassifier(self._catalog.trained_relations, embed)
         self._parser = QuestionParser(self._catalog, self._linker, self._classifier)
-        self._executor = Executor(store, self._catalog, max_facts)
+        self._executor = Executor(store, self._catalog, self._classifier, max_facts)
 
     @overload
     def ask(self, questions: str) -> KnowledgeAnswer: ...  # type: ignore[overload-overlap]
@@ -92,17 +92,8 @@ class Knowledge:
             return KnowledgeAnswer(
                 reason=f"{parse.reason}{self._executor.describe_entities(parse.entities[:2])}"
             )
-        if entity is not None:
-            entities = (self._linker.link_name(entity),)
-            clauses = [
-                clause
-                if any(named_entity.keys for named_entity in clause.subject.entities)
-                else clause._replace(subject=replace(clause.subject, entities=entities))
-                for clause in parse.clauses
-            ]
-            parse = replace(parse, clauses=tuple(clauses))
-        lacks_subject = not all(clause.subject.entities for clause in parse.clauses)
-        if lacks_subject or (parse.kind == QuestionKind.IMAGE_ANSWER and among is None):
+        parse = parse if entity is None else self._supply_subject(parse, entity)
+        if not parse.has_subject or (parse.kind == QuestionKind.IMAGE_ANSWER and among is None):
             return KnowledgeAnswer(
                 reason="The question refers to an image. Name the entity.", query=parse.query
             )
@@ -132,8 +123,8 @@ class Knowledge:
         """
         parse, entities = self.parse(question), list(entities)
         subjects = [*entities, *self._match_description(parse)[:limit]]
-        text_parse = replace(parse, kind=QuestionKind.KNOWLEDGE)
-        facts = [fact for name in (None, *subjects) for fact in self.execute(text_parse, name).facts]
+        parses = [parse, *(self._supply_subject(parse, name) for name in subjects)]
+        facts = [fact for p in parses if p.has_subject for fact in self._executor.execute_parse(p).facts]
         question_stems = list_content_stems(question[:MAX_QUESTION_LENGTH])
         other_facts = []
         for entity in (*parse.entities, *map(self._linker.link_name, entities)):
@@ -144,6 +135,18 @@ class Knowledge:
                     other_facts.append(((-overlap, rank, not is_head), fact))
         facts += [fact for _, fact in sorted(other_facts)]
         return list(dict.fromkeys(facts))[:limit]
+
+    def _supply_subject(self, parse: Parse, name: str) -> Parse:
+        """Make `name` the subject of each clause that refers to the image or has a description."""
+        entities = (self._linker.link_name(name),)
+        is_described = parse.kind == QuestionKind.IMAGE_ANSWER and parse.description is not None
+        clauses = tuple(
+            clause._replace(subject=replace(clause.subject, entities=entities))
+            if is_described or not clause.subject.entities
+            else clause
+            for clause in parse.clauses
+        )
+        return replace(parse, clauses=clauses)
 
     def _match_description(self, parse: Parse) -> list[str]:
         """Return the subjects that share words with `parse.description`, the closest first."""

@@ -27,12 +27,13 @@ word_classes:
     possibly usual typical common main major primary principal standard general likely most key important various
     different specific particular available listed recorded reported documented considered considering
     according graph know tell want wonder need like information info list name show give describe explain identify
-    state find provide look human thing
+    state find provide look human thing exist pharmacological pharmacologic
+    medical clinical therapeutic proven established
   # Nouns that stand for the answer or the patient, and restrict neither.
   generic: >-
     drug medication medicine med agent pharmaceutical substance compound product option choice disease condition
     disorder illness ailment problem patient people person individual doctor physician clinician prescriber organ
-    structure
+    structure enzyme receptor
   drug: drug medication medicine med
   possession: take taking use using got prescribed
   person: patient people person individual sufferer
@@ -45,7 +46,7 @@ word_classes:
   # These may follow a drug's name, and are named as not considered.
   formulation: >-
     tablet tab pill capsule caplet cream ointment gel patch injection shot solution suspension syrup drop spray inhaler
-    powder liquid
+    powder liquid topical ophthalmic inhalation pen
   unit: mg mcg g ml iu unit milligram microgram gram %
   population: >-
     child children kid infant baby newborn neonate toddler teenager adolescent adult elderly senior old older young
@@ -78,10 +79,12 @@ patterns:
     ^(?:(?:is|are) there(?: a| an| any| some)?|do(?:es)? any(?: of the)?
     |does (?:the|this) {image} (?:contain|show|have|include) (?:the|a|an|any)) {visible_noun}(?: that| which)?
   identification_phrase: '^(?:is|are) (?:the|this|these|that)'
+  singular_question: '^which (?:drug|medication|medicine|disease|condition|disorder|organ)'
   shared_phrase: '(?:(?:have|has) )?in common|common to(?: both)?|shared (?:by|between)|shared?|both(?: of)?'
   qualifier_phrase: 'first line|(?:long|short) term|{qualifier}|on (?:an? )?{image}(?: {image})?|(?:(?<=what )|(?<=which )){answer_type}'
   # These precede a verb, which is therefore no part of a name that follows it.
   verb_phrase: '(?:(?:how|when|where|why) to|i|you|we)(?: \S+ and)? \S+ {entity}'
+  subject_phrase: '(?:do|does|did) {article} \S+'
   formulation_phrase: '(?<=X )(?:[\d.,]+ {unit}(?: {formulation})?|{formulation})'
   # The start of a noun phrase that describes an entity by a relation, as in "the drug that treats".
   relative_phrase: '(?:the |an? )?{generic}(?: that| which)?'
@@ -142,15 +145,37 @@ name_variants:
   - ['(?<=[a-z]{4})i$', us]
   - ['(?<=..[aoy]s)es$', is]
   - ['(?<=[a-z]{3})(?:es|e|s)$|(?<=[a-z]{3}[^esg])$', ing]
+  - ['^i$', '1']
+  - ['^ii$', '2']
+  - ['^iii$', '3']
+  - ['^1$', i]
+  - ['^2$', ii]
+  - ['^3$', iii]
+# The words for a sign that ends the word before them.
+name_signs: {positive: +, negative: '-'}
 # A graph may append these to a name.
 name_suffixes: [disease]
 
-# The questions that are generated for each term of a relation. The first two of each kind also train the relation
+# Names of each entity type, from which the type of another name is estimated.
+type_examples:
+  drug: [ibuprofen, amoxicillin, atorvastatin, lisinopril, omeprazole, prednisone, diazepam, heparin, metoprolol,
+    rituximab, imatinib, ciprofloxacin, fluoxetine, morphine, ketoconazole, acyclovir, losartan, haloperidol, cisplatin,
+    sodium chloride, folic acid, estradiol, erythromycin, lidocaine, hydrochlorothiazide, antihistamines, surgery,
+    radiotherapy, tramadol, phenytoin]
+  disease: [arthritis, pneumonia, epilepsy, leukemia, kidney failure, depression, psoriasis, glaucoma, back pain,
+    hypothyroidism, lung cancer, Cushing syndrome, coronary artery disease, urinary tract infection, insomnia, fever,
+    bipolar disorder, peptic ulcer, neuropathy, lymphoma, eczema, tuberculosis, angina, nausea, acne, sepsis,
+    arrhythmia, bronchitis, hyperkalemia, vitamin deficiency]
+  protein: [EGFR, TP53, CYP3A4, CYP2D6, PTGS2, ADRB2, SLC6A4, ABCB1, HTR2A, DRD2, MAOA, ESR1, UGT1A1, TNF, ACE, JAK2,
+    dopamine receptor, tyrosine kinase, cyclooxygenase, sodium channel]
+
+# The questions that are generated for each term of a relation. The first three of each kind also train the relation
 # classifier. For a noun, TAIL is the {noun} of HEAD. For a verb or a phrase, HEAD is the subject.
 templates:
   nouns: |
     What is the {noun} of HEAD
     HEAD {noun}
+    Is TAIL a {noun} of HEAD
     What are the {nouns} of HEAD
     What is the {noun} for HEAD
     What are the {nouns} for HEAD
@@ -167,6 +192,8 @@ templates:
     HEAD {nouns}
     What is TAIL a {noun} of
     What is TAIL the {noun} for
+    What is TAIL the {noun} to
+    Which disease is TAIL a {noun} of
     TAIL is a {noun} of what
     TAIL is the {noun} for which disease
     Of what is TAIL a {noun}
@@ -175,7 +202,6 @@ templates:
     Which drugs have TAIL as their {noun}
     What has the {noun} TAIL
     Whose {noun} is TAIL
-    Is TAIL a {noun} of HEAD
     Is TAIL the {noun} for HEAD
     Is TAIL one of the {nouns} of HEAD
     Can TAIL be a {noun} of HEAD
@@ -185,6 +211,7 @@ templates:
   verbs: |
     What does HEAD {verb}
     What {verbs} TAIL
+    Does HEAD {verb} TAIL
     What can HEAD {verb}
     What do HEAD {verb}
     Which diseases does HEAD {verb}
@@ -223,7 +250,6 @@ templates:
     How is TAIL {verbed}
     By what is TAIL {verbed}
     TAIL is {verbed} by what
-    Does HEAD {verb} TAIL
     Can HEAD {verb} TAIL
     Does HEAD {verbs} TAIL
     Is HEAD known to {verb} TAIL
@@ -234,6 +260,7 @@ templates:
   phrases: |
     What is HEAD {phrase}
     What is {phrase} TAIL
+    Is HEAD {phrase} TAIL
     Which diseases is HEAD {phrase}
     What can HEAD be {phrase}
     HEAD is {phrase} what
@@ -246,5 +273,4 @@ templates:
     What can be {phrase} TAIL
     List the drugs that are {phrase} TAIL
     drugs {phrase} TAIL
-    Is HEAD {phrase} TAIL
     Can HEAD be {phrase} TAIL

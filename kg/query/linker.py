@@ -64,6 +64,8 @@ class EntityLinker:
             if tokens[index].text in PUNCTUATION:
                 continue
             keys = [prefix + variant for prefix in prefixes for variant in list_variants(tokens[index].text)]
+            if sign := load_language()["name_signs"].get(tokens[index].text):
+                keys += [prefix.rstrip() + sign for prefix in prefixes]
             keys = [key for key in keys if any(store.find_keys(key, 1) for store in self._indexes)]
             prefixes = [f"{key} " for key in keys]
             if matching_keys := [key for key in keys if any(store.has_key(key) for store in self._indexes)]:
@@ -102,7 +104,7 @@ class EntityLinker:
         if len({normalize_name(name) for name in subjects}) > 1:  # an ambiguous alias identifies none of them
             synonyms = subjects = []
         name = names[0] if self._has_facts(names) else next(iter(subjects), names[0])
-        return Entity(name, tuple(dict.fromkeys(map(normalize_name, names + synonyms))))
+        return Entity(name, tuple(dict.fromkeys(map(normalize_name, [name, *names, *synonyms]))))
 
     def _find_synonyms(self, names: Sequence[str]) -> list[str]:
         keys, relations = list(map(normalize_name, names)), self._alias_relations

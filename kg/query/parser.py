@@ -50,9 +50,9 @@ from .tokens import (
 MAX_QUESTION_LENGTH = 1000
 MAX_CLAUSES = 6
 MAX_NAME_CANDIDATES = 4
-MIN_CONFIDENCE = 0.6  # among the relations that account for all words
-MIN_PROBABILITY = 0.15  # among all relations
-MIN_DESCRIPTIVE_PROBABILITY = 0.6  # for a question with unknown words
+MIN_CONFIDENCE = 0.5  # among the relations that account for all words
+MIN_PROBABILITY = 0.08  # among all relations
+MIN_DESCRIPTIVE_PROBABILITY = 0.4  # for a question with unknown words
 MIN_DIRECTION_SCORE = 0.2
 IMAGE_REASON = "The question is about an image, not about the triples."
 
@@ -109,6 +109,11 @@ class Parse:
     @property
     def confidence(self) -> float | None:
         return min((clause.confidence for clause in self.clauses), default=None)
+
+    @property
+    def has_subject(self) -> bool:
+        """Whether the parse can run: it has clauses, and none waits for an entity from the image."""
+        return bool(self.clauses) and all(clause.subject.entities for clause in self.clauses)
 
     @property
     def relation(self) -> str | None:
@@ -232,7 +237,10 @@ class QuestionParser:
         )
         if len(clauses) > 1 and any(clause.object for clause in clauses):
             raise UnreadableError("A yes/no question cannot be combined with another question.")
-        asks_shared = len(clauses[0].subject.entities) > 1 and bool(find_phrases("shared_phrase", tokens))
+        asks_shared = len(clauses[0].subject.entities) > 1 and (
+            bool(find_phrases("shared_phrase", tokens))
+            or (bool(find_phrases("singular_question", tokens)) and not clauses[0].subject.is_disjunction)
+        )
         return Parse(
             QuestionKind.KNOWLEDGE
             if all(clause.subject.entities for clause in clauses)
@@ -335,12 +343,14 @@ class ClauseReader:
             outer = self._read_one_hop(outer_question)
         except UnreadableError:
             return None
-        # "Which drug is indicated as a treatment of X?" repeats one relation. "The cause of the cause" does not.
-        has_distinct_types = self._catalog.relations[inner.step.relation].entry.head_type is not None
-        is_repetition = outer.step.relation == inner.step.relation and (
-            has_distinct_types or not has_outer_term
-        )
-        if outer.step.relation == DEFINITION or (is_repetition and outer.step == inner.step):
+        inner_entry, outer_entry = (self._catalog.relations[c.step.relation].entry for c in (inner, outer))
+        # "What is indicated as a treatment of X?" repeats one relation. "The cause of the cause" does not.
+        is_repetition = outer.step == inner.step and (inner_entry.head_type is not None or not has_outer_term)
+        if (
+            outer.step.relation == DEFINITION
+            or is_repetition
+            or not (has_outer_term or outer_entry.descriptive)
+        ):
             return None
         if nested_mask not in (outer.subject, outer.object):
             return None
@@ -391,6 +401,8 @@ class ClauseReader:
         qualifiers = [phrase for phrase in qualifiers if term_tokens.isdisjoint(phrase)]
         has_content = any(token.is_content for token in shared_tokens)
         core_tokens = remove_phrases(shared_tokens if has_content else tokens, qualifiers)
+        if not core_tokens:
+            raise UnreadableError("The question names no entity of the graph.", QuestionKind.UNKNOWN)
         relation, confidence, known_stems = self._select_relation(core_tokens, allows_unknown_words)
         try:
             if not masks:
@@ -398,8 +410,12 @@ class ClauseReader:
             self._validate_names(shared_tokens, relation)
             self._validate_negations(core_tokens, relation)
             unknown_words = self._list_unknown_words(core_tokens, known_stems)
+            # In "Where does the body store X?", an unknown word is the subject.
+            essential_tokens = term_tokens.union(*find_phrases("subject_phrase", tokens))
             is_tolerant = (
-                allows_unknown_words and relation.entry.descriptive and term_tokens.isdisjoint(unknown_words)
+                allows_unknown_words
+                and relation.entry.descriptive
+                and essential_tokens.isdisjoint(unknown_words)
             )
             if unknown_words and not is_tolerant:
                 words = ", ".join(dict.fromkeys(repr(self._quote([token])) for token in unknown_words))
@@ -414,12 +430,12 @@ class ClauseReader:
         return self.add_not_considered(Clause(subject, step, target, confidence), qualifiers + runs)
 
     def _rank_relations(self, tokens: Tokens) -> list[tuple[str, float]]:
-        """Return the relations whose cues `tokens` have, with their probabilities, in descending order."""
-        stems = set(map(stem_word, list_words(tokens)))
+        """Return the relations that `tokens` can ask for, with their probabilities, in descending order."""
+        stems, words = set(map(stem_word, list_words(tokens))), mask_words(tokens)
         weights = {
             name: exp(logit)
-            for name, logit in self._classifier.score_relations(mask_words(tokens)).items()
-            if not (cues := self._catalog.relations[name].cues) or not cues.isdisjoint(stems)
+            for name, logit in self._classifier.score_relations(words).items()
+            if self._catalog.relations[name].is_eligible(words, stems)
         }
         total = sum(weights.values())
         return sorted(((name, weight / total) for name, weight in weights.items()), key=lambda item: -item[1])
@@ -448,18 +464,18 @@ class ClauseReader:
         if relation.name in (IMAGE, OTHER):
             raise UnreadableError("The question does not ask for a known relation.", QuestionKind.UNKNOWN)
         names = {relation.name, *relation.entry.fallbacks, *relation.entry.inverse_fallbacks}
+        if spellings := self._catalog.graph_relations.get(relation.name):  # such as "onset and duration"
+            names |= {name for name, other in self._catalog.graph_relations.items() if other == spellings}
         confidence = sum(probabilities.get(name, 0) for name in names) / sum(probabilities.values())
         return relation, min(confidence, 1.0), relation.stems
 
     def _find_named_relation(self, tokens: Tokens) -> Relation | None:
         """Return the relation that `tokens` name, if the graph has it and the catalog does not."""
-        words = set(list_words(tokens))
         for match in find_terms(tokens, self._catalog):
-            terms = [term for term in match.terms if term.relation not in self._catalog.trained_relations]
-            # "transmitted by" is not "transmitted to".
-            if names := {term.relation for term in terms if term.preposition in words} or {
-                term.relation for term in terms if not term.preposition
-            }:
+            if (
+                names := {term.relation for term in match.complete_terms}
+                - self._catalog.trained_relations.keys()
+            ):
                 return self._catalog.relations[names.pop()] if len(names) == 1 else None
         return None
 
@@ -474,12 +490,11 @@ class ClauseReader:
 
     def _validate_names(self, tokens: Tokens, relation: Relation) -> None:
         """Reject a name next to a word that may make it another entity, such as "type 1" or "disease"."""
-        prepositions = {"", *list_words(tokens)}
         term_tokens = {  # "stem" is a term in "stem from", but not in "the brain stem"
             token
             for match in find_terms(tokens, self._catalog)
             for token in match.tokens
-            if token.text.endswith("ed") or any(term.preposition in prepositions for term in match.terms)
+            if match.complete_terms or token.text.endswith("ed")
         }
         verbs = {phrase[-2] for phrase in find_phrases("verb_phrase", tokens)}
         safe_tokens = {token for phrase in find_phrases("formulation_phrase", tokens) for token in phrase}
@@ -489,11 +504,13 @@ class ClauseReader:
             text = self._question[token.start : token.end]
             if token.is_mask:
                 return True
-            if text.lower() in ("a", "i") and not is_before:  # "hepatitis A", but not "Is gout a disease?"
-                is_article = text == "a" and any(t.is_content for t in following) and tokens[0].text != "how"
-                return not (
-                    is_article and any(t.text in ("is", "are") for t in tokens[: tokens.index(token)])
+            if text.lower() == "i" and not is_before:  # "type I", but not "how much X I can take"
+                return not any(t.is_a("auxiliary") for t in following)
+            if text.lower() == "a" and not is_before:  # "hepatitis A", but not "Is gout a disease?"
+                precedes_noun = any(
+                    t.is_mask or (t.is_content and not t.text.endswith("ed")) for t in following
                 )
+                return not (text == "a" and precedes_noun and any(t.text in ("is", "are") for t in tokens))
             if token in term_tokens or not token.is_content or token.is_a("negation", "formulation", "drug"):
                 return False
             if token.is_a("qualifier"):  # "the maximum X dose"
@@ -558,9 +575,10 @@ class ClauseReader:
         )
         if abs(score) < MIN_DIRECTION_SCORE:
             raise UnreadableError(f"The direction of {relation.name!r} is unclear.")
-        if (
-            tokens[0].is_a("adverbial_question")
-            and (tokens[0].text, score > 0) not in relation.question_words
-        ):
-            raise UnreadableError(f"The query cannot express {tokens[0].text!r}.")
+        word = tokens[0].text
+        is_expected = (word, score > 0) in relation.question_words
+        if relation.name not in self._catalog.trained_relations:  # it has no examples to compare with
+            is_expected = word != "why"
+        if tokens[0].is_a("adverbial_question") and not is_expected:
+            raise UnreadableError(f"The query cannot express {word!r}.")
         return Direction.FORWARD if score > 0 else Direction.BACKWARD

@@ -174,6 +174,8 @@ contraindication:
     Which drugs are ruled out by TAIL
     Which drugs should be withheld in TAIL
     Which treatments are contraindicated in TAIL
+    Which therapies are ruled out in TAIL
+    What is not to be taken by patients with TAIL
     What should a patient with TAIL avoid
     What should people with TAIL not take
     What can I not take if I have TAIL
@@ -954,7 +956,8 @@ component:
     Is there an organ that belongs to HEAD
 
 function:
-  nouns: [function, role, effect, job]
+  nouns: [function, role, job]
+  spellings: [effect]
   questions: |
     What role does HEAD play in the human body
     What function does HEAD perform
@@ -968,12 +971,21 @@ function:
     Which organ TAIL
     Which organs help to TAIL
     Which structure has the function of TAIL
-    Which organ has the effect of TAIL
     Which tissue is involved in TAIL
     Is there an organ that TAIL
     Is there an organ that can TAIL
     Are there organs that could be used for TAIL
     Are there some organs TAIL
+
+effect:
+  nouns: [effect]
+  fallbacks: [function]
+  inverse_fallbacks: [cause]
+  questions: |
+    What is the effect of HEAD
+    What are the effects of HEAD
+    What effect does HEAD have
+    Which organ has the effect of TAIL
     Is there an organ which has the effect of TAIL
 
 size:
@@ -1009,6 +1021,7 @@ innervation:
 
 target:
   head_type: drug
+  tail_type: protein
   nouns: [target, molecular target, drug target]
   verbs: [target, act on, bind to, bind]
   unoriented_spellings: [target, drug protein]
@@ -1020,6 +1033,7 @@ target:
 
 metabolism:
   head_type: drug
+  tail_type: protein
   nouns: [metabolism]
   inverse_verbs: [metabolize, metabolise]
   phrases: [broken down by, a substrate of]
@@ -1213,9 +1227,6 @@ other:
     How long do the symptoms of HEAD last
     How long do the side effects of HEAD last
     How common are the side effects of HEAD
-    Why does HEAD cause TAIL
-    Why is HEAD contraindicated in TAIL
-    How does HEAD cause TAIL
     HEAD
     Hello
     Thank you

@@ -17,6 +17,7 @@ from .tokens import (
     create_tokens,
     find_phrases,
     list_masks,
+    list_words,
     remove_phrases,
     replace_phrase,
 )
@@ -31,6 +32,7 @@ COORDINATION_PATTERN = (
 class TermMatch(NamedTuple):
     tokens: Tokens
     terms: list[Term]
+    complete_terms: list[Term]  # those whose preposition the question has, or replaces with "where"
 
     @property
     def relations(self) -> set[str]:
@@ -41,12 +43,14 @@ def find_terms(tokens: Tokens, catalog: Catalog) -> list[TermMatch]:
     """Return the longest match of a relation's term at each position. Function words may be inside one."""
     words = [token for token in tokens if token.is_a("conjunction") or not token.is_a("function")]
     stems, matches, start = [stem_word(token.text) for token in words], [], 0
+    texts = {"", *list_words(tokens)}
+    is_adverbial = any(token.is_a("adverbial_question") for token in tokens)
     while start < len(words):
         for end in range(min(len(words), start + catalog.max_term_length), start, -1):
             if terms := catalog.terms.get(tuple(stems[start:end])):
-                matches.append(
-                    TermMatch(tokens[tokens.index(words[start]) : tokens.index(words[end - 1]) + 1], terms)
-                )
+                phrase = tokens[tokens.index(words[start]) : tokens.index(words[end - 1]) + 1]
+                complete_terms = [term for term in terms if term.preposition in texts]
+                matches.append(TermMatch(phrase, terms, complete_terms or (terms if is_adverbial else [])))
                 start = end - 1
                 break
         start += 1
@@ -84,7 +88,7 @@ def merge_coordinated_entities(tokens: Tokens) -> Tokens:
             tokens = replace_phrase(tokens, phrase, [replace(phrase[0], end=phrase[1].end)])
     for phrase in find_phrases(COORDINATION_PATTERN, tokens):
         entities = tuple(dict.fromkeys(entity for token in phrase for entity in token.entities))
-        is_disjunction = any(token.text == "or" for token in phrase)
+        is_disjunction = any(token.is_a("conjunction") and token.text != "and" for token in phrase)
         tokens = replace_phrase(
             tokens, phrase, [Token(MASK, phrase[0].start, phrase[-1].end, entities, is_disjunction)]
         )
@@ -132,10 +136,7 @@ def split_clauses(tokens: Tokens) -> tuple[list[Tokens], list[Tokens]]:
         if list_masks(question) or len(antecedents) != 1:
             continue
         statement = next((statement for statement in statements if antecedents[0] in statement), [])
-        is_plain = not any(
-            token.is_content and not token.is_a("generic", "possession") for token in statement
-        )
-        if not is_plain:
+        if statement and not ends_with_whole_name(statement):
             continue
         pronouns = [token for token in question if token.is_a("pronoun")]
         if pronouns:
@@ -144,8 +145,19 @@ def split_clauses(tokens: Tokens) -> tuple[list[Tokens], list[Tokens]]:
             questions[index] = question + statement
         else:
             questions[index] = [*question, *create_tokens("for", antecedents), *antecedents]
-        statements = [other for other in statements if other is not statement]
+        if not any(token.is_content and not token.is_a("generic", "possession") for token in statement):
+            statements = [other for other in statements if other is not statement]
     return questions, statements
+
+
+def ends_with_whole_name(statement: Tokens) -> bool:
+    """Return whether `statement` is affirmative, and ends with a mask that no word can modify."""
+    has_modifier = any(
+        token.is_content and not token.is_a("generic", "possession") for token in statement[-2:]
+    )
+    is_qualified = any(token.text in ("of", "from", "by") for token in statement[-2:])
+    is_negated = any(token.is_a("negation") for token in statement)
+    return statement[-1].is_mask and not (has_modifier or is_qualified or is_negated)
 
 
 def distribute_terms(tokens: Tokens, catalog: Catalog) -> list[Tokens]:
@@ -238,7 +250,13 @@ def iter_nested_phrases(tokens: Tokens, catalog: Catalog) -> Iterator[tuple[Toke
         if start == 0 or not any(term.is_noun for term in match.terms):
             continue
         prefix = create_tokens("what is the", match.tokens) + match.tokens + create_tokens("of", match.tokens)
-        if tokens[start - 1].is_mask and not tokens[0].is_a("auxiliary") and not tokens[start - 2].is_content:
+        is_only_noun = all(term.is_noun for term in match.terms)
+        if (
+            is_only_noun
+            and tokens[start - 1].is_mask
+            and not tokens[0].is_a("auxiliary")
+            and not tokens[start - 2].is_content
+        ):
             yield tokens[start - 1 : end], [*prefix, tokens[start - 1]]  # "X's treatment"
         elif not tokens[start - 1].is_content:
             for tail in find_phrases("^(?:of|for|to)(?: {article})? {entity}", tokens[end:]):

@@ -25,12 +25,21 @@ def query_triples(
     terminology: Annotated[
         Path | None, Option(help="OBO files, a UMLS release or a project, whose synonyms become aliases.")
     ] = None,
+    encoder: Annotated[
+        str | None,
+        Option(help='Another sentence encoder, by Hub name or directory. "" uses none, and is faster.'),
+    ] = None,
     max_facts: Annotated[int, Option(min=1, help="Cut a long answer to this many facts.")] = 20,
 ) -> None:
     """Answer a question from triples and cite them, or say why they do not answer it."""
     validate_utf8(question, "The question")
     knowledge = load_knowledge(
-        triples_path, columns=columns, relations=relations, terminology=terminology, max_facts=max_facts
+        triples_path,
+        columns=columns,
+        relations=relations,
+        terminology=terminology,
+        max_facts=max_facts,
+        **({} if encoder is None else {"encoder": encoder}),
     )
     answer = knowledge.ask(question)
     print_escaped(json.dumps(answer.to_dict()) if as_json else answer)
