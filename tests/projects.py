@@ -19,6 +19,7 @@ ROOT = Path(__file__).parents[1]
 ENVIRONMENT = os.environ | {
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
     "HF_HUB_OFFLINE": "1",
+    "PYTHONDONTWRITEBYTECODE": "",  # each stage would compile the project's modules again
     "CUDA_VISIBLE_DEVICES": "",  # many tests compare bytes, and CUDA kernels are not deterministic
     "NUMBA_CACHE_DIR": str(ROOT / ".numba_cache"),
     **{f"GIT_{role}_{field}": "test" for role in ("AUTHOR", "COMMITTER") for field in ("NAME", "EMAIL")},

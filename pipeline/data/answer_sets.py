@@ -38,6 +38,11 @@ def format_set_references(items: Iterable[str]) -> list[str]:
     return items or [EMPTY_SET_TEXT, "[]"]
 
 
+def list_displayed_answers(references: Iterable[str]) -> list[str]:
+    """Return `references` without the JSON form of a set, whose text is the row's `answer`."""
+    return [reference for reference in references if reference != "[]" and not _parse_set(reference)]
+
+
 def matches_answer_set(prediction: str, reference: str) -> bool:
     """Return whether `reference` is a set, and `prediction` lists each of its items once and nothing else."""
     return bool(items := _parse_set(reference)) and _is_permutation(_split_segments(prediction), items)

@@ -7,7 +7,7 @@ import polars as pl
 from pydantic import BaseModel, ValidationError
 
 from ..data.datasets.question_table import PATIENT_COLUMNS
-from ..data.datasets.questions import QUESTION_FORMATS, QuestionSource, _serialize_question
+from ..data.datasets.questions import QUESTION_FORMATS, QuestionSource, serialize_question
 from ..data.splits.config import SplitConfig
 from ..data.tables.table_io import Row, normalize_column_name, normalize_id, normalize_text
 from ..errors import InputError
@@ -67,7 +67,7 @@ def validate_references(artifacts: ArtifactPaths, dataset: str, settings: Mappin
         raise InputError(f"{PARAMS_FILE}: datasets.{dataset} is invalid. Run `dvc repro check`.") from error
     if not source.path.exists():  # A clone has only the artifacts after `dvc pull`.
         return
-    questions = map(_serialize_question, QUESTION_FORMATS[source.format](source).iter_records())
+    questions = map(serialize_question, QUESTION_FORMATS[source.format](source).iter_records())
     current_rows = {
         repr(tuple(row[column] for column in REFERENCE_COLUMNS))
         for row in questions

@@ -13,8 +13,8 @@ from tqdm import tqdm
 
 from ..errors import InputError
 from ..paths import STATE_DIRECTORY
-from .config import EXTRACTION_CHECKPOINT, EXTRACTION_REVISION, ExternalSystem, iter_prediction_rows
-from .extraction import VERB, extract_answer, is_sentence
+from .config import EXTRACTION_CHECKPOINT, EXTRACTION_REVISION
+from .extraction import VERB
 
 CACHE_FILE = STATE_DIRECTORY / "extraction.sqlite"  # may hold private text
 BATCH_SIZE = 16
@@ -44,12 +44,6 @@ _ITEM_WORD = (
 _CONTINUATION_PATTERN = re.compile(
     rf"(?: \([^()]{{1,50}}\))?(?:(?:,? (?:and|or) |, |/){_ITEM_WORD}(?: {_ITEM_WORD}){{0,4}})*", re.IGNORECASE
 )
-
-
-def has_sentences(system: ExternalSystem) -> bool:
-    """Return whether scoring `system` may load the model, which `check` must then fetch for the stage."""
-    rows = iter_prediction_rows(system.predictions, system.column_names)
-    return any(is_sentence(extract_answer(row.get_text("prediction"))) for row in rows)
 
 
 def fetch_extraction_model() -> Path:

@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from ..data.accuracy import compute_exact_match
+from ..data.answer_sets import list_displayed_answers
 from ..data.images.image_io import load_indexed_image
 from ..evaluation.abstentions import IS_ABSTENTION
 from ..inference import VQAPipeline
@@ -48,7 +49,7 @@ def render_gallery(
         examples.append(
             {
                 **{column: row[column] for column in EXAMPLE_COLUMNS},
-                "answer": " or ".join(row.get("answers") or [row["answer"]]),
+                "answer": " or ".join(list_displayed_answers(row.get("answers") or []) or [row["answer"]]),
                 "nodes": [name for name, _ in explanation.nodes[:NODES_PER_EXAMPLE]],
                 "jpeg": b64encode(buffer.getvalue()).decode(),
             }

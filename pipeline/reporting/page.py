@@ -119,7 +119,9 @@ def _build_dataset_section(groups: Sequence[RunGroup], sources: Mapping[str, Any
         "has_baseline": any(group.model == "baseline" for group in groups),
         "scores": _drop_empty_columns(score_rows),
         "notes": describe_folds(summaries),
-        "warnings": [warning for group in groups for run in group.runs for warning in run.list_warnings()],
+        "warnings": [
+            warning for group in groups for run in group.runs if (warning := run.describe_collapse())
+        ],
         "audit": format_audit(read_json(groups[0].runs[0].directory / "audit.json")),
         "breakdowns": [(title, _drop_empty_columns(rows)) for title, rows in breakdowns if rows],
     }

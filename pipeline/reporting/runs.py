@@ -74,13 +74,6 @@ class Run:
     def predictions_file(self) -> Path:
         return self.directory / "predictions.jsonl"
 
-    def list_warnings(self) -> list[str]:
-        """Return a warning for each reason why the run's accuracy may be misleading."""
-        warnings = [self.describe_collapse()]
-        if extraction_warning := self.details.get("extraction_warning"):
-            warnings.append(f"{self.name}: {extraction_warning}")
-        return [warning for warning in warnings if warning]
-
     def describe_collapse(self) -> str | None:
         """Return a warning if one prediction dominates (`COLLAPSE_MIN_SHARE`). The warning omits its text."""
         percentage = self.details.get("top_prediction_share", 0)

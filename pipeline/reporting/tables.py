@@ -44,7 +44,7 @@ def write_score_tables(groups: Sequence[RunGroup], sources: Mapping[str, Any], o
             for run in runs
             if (unanswered_count := run.metrics.get("unanswered"))
         ),
-        *(warning for run in runs for warning in run.list_warnings()),
+        *(warning for run in runs if (warning := run.describe_collapse())),
         *(f"{dataset}: {audit}" for dataset, audit in audits.items()),
     ]
     score_text = format_text_table(f"Accuracy on {summaries[0]['scored_on']} questions (%)", score_rows)

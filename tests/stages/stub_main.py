@@ -12,8 +12,6 @@ from types import SimpleNamespace
 from pipeline.json_io import write_json
 from stages.orchestration.runner.digests import hash_value
 from stages.orchestration.runner.main import main
-from stages.shared.cache_summary import SUMMARY_FILE
-from stages.shared.images import read_image_index
 
 STUBBED_STAGES = {
     "demo_data", "link", "build_graph", "embed_graph", "embed_concepts", "audit", "encode_images",
@@ -31,6 +29,9 @@ def run_stub(stage, *arguments):
         file = output if output.suffix else output / "README.md"
         file.write_text(f'"{hash_value([stage.input_digests, file])}"')
     if stage.name == "encode_images":  # `fingerprint_inputs` reads the summary
+        from stages.shared.cache_summary import SUMMARY_FILE  # slow to import
+        from stages.shared.images import read_image_index
+
         digests = dict(read_image_index("questions", *arguments).select("image", "digest").rows())
         write_json(output / SUMMARY_FILE, {"precision": {}, "image_digests": digests})
 

@@ -99,7 +99,7 @@ def read_questions(source: QuestionSource) -> QuestionDataset:
             f"{source.path}: contains no questions. Check `path`, and that the file is complete."
         )
     _validate_unique_ids(questions)
-    rows = pl.DataFrame([_serialize_question(question) for question in questions], schema=QUESTION_SCHEMA)
+    rows = pl.DataFrame([serialize_question(question) for question in questions], schema=QUESTION_SCHEMA)
     # Sorting by length first orders integer ids numerically.
     rows = rows.sort("edition", pl.col("id").str.len_chars(), "id")
     images = build_image_index(question.image for question in questions)
@@ -135,7 +135,7 @@ def _validate_unique_ids(questions: Iterable[Question]) -> None:
             )
 
 
-def _serialize_question(question: Question) -> dict[str, Any]:
+def serialize_question(question: Question) -> dict[str, Any]:
     inferred_type = "closed" if question.choices else infer_answer_type(question.question, question.answer)
     items = question.answer_items
     references = [question.answer] if items is None else format_set_references(items)

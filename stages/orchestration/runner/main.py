@@ -28,6 +28,7 @@ DISK_FULL_PATTERN = re.compile(
     re.IGNORECASE,
 )
 RECORDING_STAGES = ("fingerprint_demo", "check")  # they write the other stages' records
+ONLINE_STAGES = ("evaluate_external",)  # it fetches its model, at a fixed revision, only for sentences
 TRAINING_STAGES = ("pretrain", "finetune")
 TENSOR_STAGES = (
     *TRAINING_STAGES,
@@ -51,7 +52,8 @@ def execute_stage(name: str, *arguments: str) -> None:
     from .stage import Stage  # imports pydantic, which `fingerprint_demo` does not need
 
     # `check` has fetched every checkpoint and recorded its revision, so no stage may fetch a newer one.
-    os.environ["HF_HUB_OFFLINE"] = "1"
+    if name not in ONLINE_STAGES:
+        os.environ["HF_HUB_OFFLINE"] = "1"
     started_at, stage = time.monotonic(), Stage(name, arguments)
     is_resumed = stage.checkpoint_directory.exists()
     if stage.is_skipped:

@@ -5,12 +5,11 @@ import pytest
 from huggingface_hub import try_to_load_from_cache
 
 from pipeline.errors import InputError
-from pipeline.evaluation.config import EXTRACTION_CHECKPOINT, EXTRACTION_REVISION, ExternalSystem
+from pipeline.evaluation.config import EXTRACTION_CHECKPOINT, EXTRACTION_REVISION
 from pipeline.evaluation.extracted_match import match_predictions
 from pipeline.evaluation.sentences import (
     SentenceReducer,
     fetch_extraction_model,
-    has_sentences,
     validate_span,
 )
 
@@ -87,13 +86,6 @@ def test_prompt_of_long_output_has_its_start_and_end(tmp_path, prompts):
     prediction = f"Let me look. {'It is dense. ' * 5000}It is the kidney."
     assert match_sentences(tmp_path, [(QUESTION, prediction, "kidney")]) == [True]
     assert len(prompts[0]) < 700 and prompts[0].startswith("Let me look.")
-
-
-@pytest.mark.parametrize(("prediction", "expected"), [("The answer is CT.", False), ("It is a CT.", True)])
-def test_has_sentences(tmp_path, prediction, expected):
-    (file := tmp_path / "predictions.csv").write_text(f"id,reply\n1,yes\n2,{prediction}\n")
-    system = ExternalSystem(dataset="set", predictions=file, columns={"prediction": "reply"})
-    assert has_sentences(system) == expected
 
 
 def test_unavailable_model_raises_with_download_command(monkeypatch):
