@@ -33,6 +33,7 @@ def push_and_list_leaks(project, remote_directory, *options):
         "*/*/NOTE.txt",
         "checks/*/*demo*",
         "splits/demo/split.json",
+        "knowledge/demo/graph.json",
         "*/scoring/demo.json",
     )
     public_files = (path for pattern in public_patterns for path in (project / "artifacts").glob(pattern))
