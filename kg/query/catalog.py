@@ -107,6 +107,10 @@ class Relation:
         return parse_examples(questions)
 
     @cached_property
+    def all_examples(self) -> list[Example]:
+        return self.create_examples()
+
+    @cached_property
     def examples(self) -> list[Example]:
         return self.create_examples(CLASSIFIER_TEMPLATE_COUNT)
 
@@ -147,7 +151,7 @@ class Relation:
         """Each question word of the examples with their direction. "Why" does not ask what "how" does."""
         return frozenset(
             (word, example.is_forward or self.entry.symmetric)
-            for example in self.create_examples()
+            for example in self.all_examples
             for word in example.words
             if is_in_class(word, "adverbial_question")
         )

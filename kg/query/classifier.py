@@ -107,7 +107,7 @@ class QuestionClassifier:
     def score_direction(self, relation: Relation, words: Words) -> float:
         """Return about 1 if the first entity is the head of `relation`, and about -1 if it is the tail."""
         if relation.name not in self._direction_models:
-            examples = relation.create_examples()
+            examples = relation.all_examples
             self._direction_models[relation.name] = fit_linear_model(
                 [extract_direction_features(example.words) for example in examples],
                 np.zeros((len(examples), 0)),

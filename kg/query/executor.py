@@ -18,6 +18,7 @@ from .tokens import Entity, Step, Token
 MAX_INTERMEDIATE_ENTITIES = 500
 MAX_LISTED_RELATIONS = 12
 MAX_LIST_TAILS = 50
+MAX_TYPED_RESULTS = 40
 TYPE_SAMPLE_SIZE = 3
 TYPE_MARGIN = 0.25
 LIST_SEPARATOR_PATTERN = re.compile(r"[,;] ")
@@ -138,9 +139,23 @@ class Executor:
 
     def _follow_step(self, keys: tuple[str, ...], step: Step) -> list[Link]:
         keys = keys[:1] if step.relation == ALIAS else keys  # the other keys are the results
-        return next(
-            filter(None, (self._follow_edges(keys, edges) for edges in self.iter_edges(step, keys))), []
-        )
+        for edges in self.iter_edges(step, keys):
+            if links := self._filter_by_type(self._follow_edges(keys, edges), step):
+                return links
+        return []
+
+    def _filter_by_type(self, links: list[Link], step: Step) -> list[Link]:
+        """Drop the targets whose names are clearly of another type than the question asks for."""
+        relation = self._catalog.relations[step.relation]
+        is_typed = relation.cues or relation.get_type(step.direction == Direction.BACKWARD)
+        if not links or step.result_type is None or is_typed or len(links) > MAX_TYPED_RESULTS:
+            return links
+        all_scores = self._classifier.score_types([link.target for link in links])
+        return [
+            link
+            for link, scores in zip(links, all_scores, strict=True)
+            if scores[step.result_type] > max(scores.values()) - TYPE_MARGIN
+        ]
 
     def _resolve_entity(self, entity: Entity, step: Step | None) -> list[tuple[Path, tuple[str, ...]]]:
         """Return the keys of each entity that a mask stands for, with the path that leads to it."""
@@ -175,6 +190,7 @@ class Executor:
         paths = [path for label_paths in results.values() for path in label_paths]
         if not paths:
             raise AbstentionError(f"No triple matches the query.{self.describe_entities(entities)}")
+        self._validate_conditions(parse, entities, paths)
         shown_paths = set(self._cut_paths(paths))
         parts = []
         for label, label_paths in results.items():
@@ -194,7 +210,7 @@ class Executor:
         verdicts |= dict.fromkeys(entry.opposites, "no") | dict.fromkeys(
             entry.related
         )  # None: name the relation
-        parts, all_paths = [], []
+        parts, all_paths, has_unknown_pair = [], [], False
         for first, second in product(clause.subject.entities, target.entities):
             text = UNKNOWN
             for name, verdict in verdicts.items():
@@ -203,11 +219,14 @@ class Executor:
                     text = verdict or "; ".join(dict.fromkeys(path[-1].edge.relation for path in paths))
                     all_paths += paths
                     break
+            else:
+                has_unknown_pair = True
             labels = [first.name] * (len(clause.subject.entities) > 1) + [second.name] * (
                 len(target.entities) > 1
             )
             parts.append(f"{', '.join(labels)}: {text}" if labels else text)
-        if not all_paths:
+        needs_all_pairs = not (clause.subject.is_disjunction or target.is_disjunction)
+        if not all_paths or (needs_all_pairs and has_unknown_pair):
             self._validate_entities([*clause.subject.entities, *target.entities])
             description = self.describe_entities(clause.subject.entities)
             raise AbstentionError(f"No triple states this, which does not make it false.{description}")
@@ -247,6 +266,24 @@ class Executor:
             if len(items := LIST_SEPARATOR_PATTERN.split(triple.tail)) > 1
             and not tail_keys.isdisjoint(normalize_names(items))
         ]
+
+    def _validate_conditions(self, parse: Parse, subjects: Sequence[Entity], paths: Sequence[Path]) -> None:
+        """Abstain if the graph shows that a condition which is not considered changes the answer."""
+        if not any(clause.not_considered for clause in parse.clauses):
+            return
+        targets = {path[-1].target for path in paths}
+        for entity in parse.entities:  # "What treats X if Y fails?"
+            if entity not in subjects and not targets.isdisjoint(entity.keys):
+                raise AbstentionError(f"The query cannot express the role of {entity.name!r}.")
+        relations = self._catalog.relations
+        stems = frozenset().union(*(relations[clause.step.relation].term_stems for clause in parse.clauses))
+        cited_relations = {link.edge.relation for link in list_links(paths)}
+        for name, _ in self._store.count_relations(key for entity in subjects for key in entity.keys):
+            is_other_relation = name not in cited_relations and name not in self._catalog.trained_relations
+            if is_other_relation and name in relations and not stems.isdisjoint(relations[name].term_stems):
+                raise AbstentionError(
+                    f"The question may ask for {name!r}. Use that name, or drop the condition."
+                )
 
     def _validate_entities(self, entities: Sequence[Entity]) -> None:
         if unknown_entity := next((entity for entity in entities if not entity.keys), None):

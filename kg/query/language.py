@@ -47,6 +47,7 @@ def get_word_class(name: str) -> frozenset[str]:
     return frozenset(words | set(map(add_s, words.difference(classes["function"].split()))))
 
 
+@lru_cache(maxsize=65536)
 def is_in_class(word: str, *class_names: str) -> bool:
     return any(word in get_word_class(name) for name in class_names)
 

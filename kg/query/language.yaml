@@ -27,7 +27,7 @@ word_classes:
     possibly usual typical common main major primary principal standard general likely most key important various
     different specific particular available listed recorded reported documented considered considering
     according graph know tell want wonder need like information info list name show give describe explain identify
-    state find provide look human thing exist pharmacological pharmacologic
+    state find provide look human else exist pharmacological pharmacologic
     medical clinical therapeutic proven established
   # Nouns that stand for the answer or the patient, and restrict neither.
   generic: >-
@@ -42,7 +42,8 @@ word_classes:
     best preferred maximum highest minimum lowest smallest starting initial average early earliest classic serious
     severe oral
   answer_type: food supplement gene protein bacteria virus
-  severity: early classic serious severe
+  # Next to a name, these are part of it, as in "primary hypertension".
+  name_adjective: early classic serious severe primary major main principal common general typical specific human clinical
   # These may follow a drug's name, and are named as not considered.
   formulation: >-
     tablet tab pill capsule caplet cream ointment gel patch injection shot solution suspension syrup drop spray inhaler
@@ -80,11 +81,14 @@ patterns:
     |does (?:the|this) {image} (?:contain|show|have|include) (?:the|a|an|any)) {visible_noun}(?: that| which)?
   identification_phrase: '^(?:is|are) (?:the|this|these|that)'
   singular_question: '^which (?:drug|medication|medicine|disease|condition|disorder|organ)'
+  # After these, such a phrase describes the answer itself.
+  apposition_phrase: '(?:as|which of)(?: {article})?$'
   shared_phrase: '(?:(?:have|has) )?in common|common to(?: both)?|shared (?:by|between)|shared?|both(?: of)?'
-  qualifier_phrase: 'first line|(?:long|short) term|{qualifier}|on (?:an? )?{image}(?: {image})?|(?:(?<=what )|(?<=which )){answer_type}'
+  qualifier_phrase: 'first line|(?:long|short) term|{qualifier}|most(?= {entity})|on (?:an? )?{image}(?: {image})?|(?:(?<=what )|(?<=which )){answer_type}'
   # These precede a verb, which is therefore no part of a name that follows it.
   verb_phrase: '(?:(?:how|when|where|why) to|i|you|we)(?: \S+ and)? \S+ {entity}'
-  subject_phrase: '(?:do|does|did) {article} \S+'
+  # An unknown word here is the subject or the predicate, so it cannot be left out.
+  essential_phrase: '(?:do|does|did) {article} \S+|(?:is|are) \S+$'
   formulation_phrase: '(?<=X )(?:[\d.,]+ {unit}(?: {formulation})?|{formulation})'
   # The start of a noun phrase that describes an entity by a relation, as in "the drug that treats".
   relative_phrase: '(?:the |an? )?{generic}(?: that| which)?'
@@ -156,6 +160,11 @@ name_signs: {positive: +, negative: '-'}
 # A graph may append these to a name.
 name_suffixes: [disease]
 
+# The nouns that ask for an entity of a type, as in "Which drug causes it?".
+type_nouns:
+  drug: drug medication medicine med
+  disease: disease disorder illness
+  protein: gene protein
 # Names of each entity type, from which the type of another name is estimated.
 type_examples:
   drug: [ibuprofen, amoxicillin, atorvastatin, lisinopril, omeprazole, prednisone, diazepam, heparin, metoprolol,
@@ -191,6 +200,8 @@ templates:
     {nouns} for HEAD
     HEAD {nouns}
     What is TAIL a {noun} of
+    What are TAIL a {noun} of
+    What are TAIL {nouns} of
     What is TAIL the {noun} for
     What is TAIL the {noun} to
     Which disease is TAIL a {noun} of

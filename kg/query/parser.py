@@ -9,19 +9,20 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from itertools import groupby
+from itertools import groupby, pairwise
 from math import exp
 from typing import NamedTuple
 
 from .answer import Direction, Form, Query
 from .catalog import ANY, DEFINITION, IMAGE, OTHER, Catalog, Relation, list_negations
 from .classifier import QuestionClassifier, Words
-from .language import MASK, SECOND_MASK, stem_word
+from .language import MASK, SECOND_MASK, load_language, stem_word
 from .linker import EntityLinker
 from .syntax import (
     correct_spelling,
     distribute_terms,
     find_conditions,
+    find_result_type,
     find_terms,
     is_yes_no,
     iter_nested_phrases,
@@ -331,6 +332,8 @@ class ClauseReader:
     def _read_nested_phrase(self, tokens: Tokens, phrase: Tokens, inner_question: Tokens) -> Clause | None:
         """Read `phrase` as the first of two hops. Return None if the question has only one."""
         (mask,) = list_masks(phrase)
+        if find_phrases("apposition_phrase", tokens[: tokens.index(phrase[0])]):
+            return None
         try:
             inner = self._read_words(inner_question)
             nested_mask = replace(mask, start=phrase[0].start, end=phrase[-1].end, step=inner.step)
@@ -345,7 +348,9 @@ class ClauseReader:
             return None
         inner_entry, outer_entry = (self._catalog.relations[c.step.relation].entry for c in (inner, outer))
         # "What is indicated as a treatment of X?" repeats one relation. "The cause of the cause" does not.
-        is_repetition = outer.step == inner.step and (inner_entry.head_type is not None or not has_outer_term)
+        is_repetition = outer.step[:2] == inner.step[:2] and (
+            inner_entry.head_type is not None or not has_outer_term
+        )
         if (
             outer.step.relation == DEFINITION
             or is_repetition
@@ -410,20 +415,29 @@ class ClauseReader:
             self._validate_names(shared_tokens, relation)
             self._validate_negations(core_tokens, relation)
             unknown_words = self._list_unknown_words(core_tokens, known_stems)
-            # In "Where does the body store X?", an unknown word is the subject.
-            essential_tokens = term_tokens.union(*find_phrases("subject_phrase", tokens))
+            # An unknown word before a term changes its meaning: "the wrong dose".
+            essential_tokens = term_tokens.union(
+                *find_phrases("essential_phrase", tokens),
+                (token for token, next_token in pairwise(tokens) if next_token in term_tokens),
+            )
             is_tolerant = (
                 allows_unknown_words
                 and relation.entry.descriptive
                 and essential_tokens.isdisjoint(unknown_words)
             )
-            if unknown_words and not is_tolerant:
+            has_known_word = any(t.is_content and t not in unknown_words for t in core_tokens)
+            is_action = bool(find_phrases("verb_phrase", tokens))  # "How do I dilute X?"
+            if unknown_words and not (is_tolerant and (has_known_word or is_action)):
                 words = ", ".join(dict.fromkeys(repr(self._quote([token])) for token in unknown_words))
                 raise UnreadableError(f"The query cannot express {words}.")
             if confidence < (MIN_DESCRIPTIVE_PROBABILITY if unknown_words else MIN_CONFIDENCE):
                 raise UnreadableError("The question matches no relation clearly.")
             subject, target = self._select_arguments(core_tokens, relation, is_shared)
-            step = Step(relation.name, self._select_direction(core_tokens, relation))
+            if target and (superlatives := [phrase for phrase in qualifiers if phrase[0].is_a("qualifier")]):
+                raise UnreadableError(f"The query cannot express {self._quote(superlatives[0])!r}.")
+            step = Step(
+                relation.name, self._select_direction(core_tokens, relation), find_result_type(tokens)
+            )
         except UnreadableError as error:
             raise UnreadableError(str(error), self._guess_kind(tokens, relation)) from None
         runs = [list(run) for is_unknown, run in groupby(tokens, unknown_words.__contains__) if is_unknown]
@@ -508,16 +522,25 @@ class ClauseReader:
                 return not any(t.is_a("auxiliary") for t in following)
             if text.lower() == "a" and not is_before:  # "hepatitis A", but not "Is gout a disease?"
                 precedes_noun = any(
-                    t.is_mask or (t.is_content and not t.text.endswith("ed")) for t in following
+                    t.is_mask or t.is_a("filler") or (t.is_content and not t.text.endswith("ed"))
+                    for t in following
                 )
                 return not (text == "a" and precedes_noun and any(t.text in ("is", "are") for t in tokens))
-            if token in term_tokens or not token.is_content or token.is_a("negation", "formulation", "drug"):
+            if token.is_a("name_adjective"):  # but not "X's common side effects" or "Is X serious?"
+                is_predicate = not following and is_yes_no(tokens)
+                return is_before or not (is_predicate or term_tokens.intersection(following))
+            if token in term_tokens or not token.is_content or token.is_a("negation", "formulation"):
                 return False
             if token.is_a("qualifier"):  # "the maximum X dose"
-                return token.is_a("severity") or term_tokens.isdisjoint(following)
-            if token.is_a("generic"):  # "the disease X" and "X patients", but not "X disease"
-                return not (is_before or token.is_a("person"))
-            is_participle = not is_before and token.text.endswith("ed") and not following
+                return term_tokens.isdisjoint(following)
+            if token.is_a("generic") and is_before:  # "the disease X", but not "drug hepatitis"
+                return not any(
+                    t.is_a("article", "question", "request") for t in tokens[: tokens.index(token)][-1:]
+                )
+            if token.is_a("generic"):  # "X patients", but not "X disease"
+                return not token.is_a("person", "drug")
+            is_past = token.text.endswith("ed") or token.text in load_language()["irregular_forms"]
+            is_participle = is_past and not is_before and (not following or following[0].text == "to")
             is_verb = token in verbs or is_participle or stem_word(token.text) in relation.neighbor_stems
             return not (
                 is_verb

@@ -28,6 +28,7 @@ treatment:
     What works for HEAD
     What is used for HEAD
     What is given for HEAD
+    What should we give in HEAD
     What is used in HEAD
     What is used against HEAD
     What do doctors prescribe for HEAD
@@ -133,7 +134,8 @@ contraindication:
   phrases: [contraindicated in, contraindicated for, contraindicated with, contra-indicated in, unsafe in, avoided in]
   spellings: [contraindicated, contraindicated drug, contraindicated medication, avoid in, avoid]
   cues: [contraindicated, contraindication, contra, avoid, not, never, unsafe, dangerous, harmful, risky, bad,
-    inappropriate, unsuitable, inadvisable, prohibited, forbidden, limits, rule, preclude, withheld, away, steer]
+    inappropriate, unsuitable, inadvisable, prohibited, forbidden, limits, rule, preclude, withheld, away, steer,
+    hazardous, detrimental, discouraged, banned]
   questions: |
     Who should not take HEAD
     Who cannot use HEAD
@@ -163,6 +165,9 @@ contraindication:
     Which drugs are dangerous in TAIL
     Which drugs are harmful to someone with TAIL
     Which drugs are risky with TAIL
+    Which drugs are hazardous or detrimental in TAIL
+    Which drugs are discouraged or banned in TAIL
+    What is an unsafe drug for a patient with TAIL
     Which drugs are not recommended in TAIL
     Which drugs are not advised for patients with TAIL
     Which drugs are inappropriate for TAIL
@@ -241,7 +246,7 @@ prevention:
     Does TAIL reduce the risk of HEAD
 
 cause:
-  inverse_fallbacks: [side effect, complication, symptom, imaging finding]
+  inverse_fallbacks: [side effect, complication, imaging finding]
   nouns: [cause, etiology, aetiology, causative agent, causative organism, pathogen]
   inverse_nouns: [consequence, result]
   verbs: [result from, arise from, stem from]
@@ -466,6 +471,7 @@ administration:
   questions: |
     How do I take HEAD
     How should HEAD be taken
+    How is HEAD taken
     How to use HEAD
     How to take HEAD properly
     How is HEAD given
@@ -824,6 +830,10 @@ differential diagnosis:
   inverse_fallbacks: [symptom]
   symmetric: true
   nouns: [differential diagnosis, differential]
+
+resemblance:
+  symmetric: true
+  fallbacks: [differential diagnosis]
   verbs: [mimic, resemble]
   phrases: [mistaken for, confused with]
 
@@ -1045,6 +1055,10 @@ metabolism:
     How is HEAD metabolized
     What are the enzymes of HEAD
     What are the substrates of TAIL
+
+absorption:
+  nouns: [absorption]
+  inverse_verbs: [absorb]
 
 excretion:
   nouns: [excretion, elimination, route of elimination]

@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from .catalog import Catalog, Term
-from .language import MASK, stem_word
+from .language import MASK, load_language, stem_word
 from .tokens import (
     COMMA,
     PERIOD,
@@ -97,6 +97,14 @@ def merge_coordinated_entities(tokens: Tokens) -> Tokens:
 
 def is_yes_no(tokens: Tokens) -> bool:
     return tokens[0].is_a("auxiliary")
+
+
+def find_result_type(tokens: Tokens) -> str | None:
+    """Return the entity type that a question such as "Which drug causes X?" asks for."""
+    for name, nouns in load_language()["type_nouns"].items():
+        if find_phrases(f"^(?:which|what) (?:{'|'.join(nouns.split())})s?", tokens):
+            return name
+    return None
 
 
 def starts_question(tokens: Tokens) -> bool:
@@ -255,10 +263,13 @@ def iter_nested_phrases(tokens: Tokens, catalog: Catalog) -> Iterator[tuple[Toke
             is_only_noun
             and tokens[start - 1].is_mask
             and not tokens[0].is_a("auxiliary")
-            and not tokens[start - 2].is_content
+            and (
+                not tokens[start - 2].is_content
+                or any(tokens[start - 2] in other.tokens for other in matches)
+            )
         ):
             yield tokens[start - 1 : end], [*prefix, tokens[start - 1]]  # "X's treatment"
-        elif not tokens[start - 1].is_content:
+        elif not tokens[start - 1].is_content and not tokens[start - 1].is_a("question"):
             for tail in find_phrases("^(?:of|for|to)(?: {article})? {entity}", tokens[end:]):
                 yield match.tokens + tail, [*prefix, tail[-1]]
     for head in find_phrases("relative_phrase", tokens):
@@ -267,7 +278,8 @@ def iter_nested_phrases(tokens: Tokens, catalog: Catalog) -> Iterator[tuple[Toke
         if start == 0 or tokens[start - 1].is_a("question") or not (masks := list_masks(rest)):
             continue
         noun = [token for token in head if token.is_a("generic")]
-        if noun[0].is_a("person"):
+        has_modifier = head[0] is noun[0] and tokens[start - 1].is_content  # "an unsafe drug for X"
+        if noun[0].is_a("person") or has_modifier:
             continue
         clause = rest[: rest.index(masks[0]) + 1]
         if any(token.is_content or token.text == "for" for token in clause):  # "the drug that treats X"

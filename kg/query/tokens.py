@@ -25,6 +25,7 @@ class Entity(NamedTuple):
 class Step(NamedTuple):
     relation: str  # an entry of the catalog
     direction: Direction
+    result_type: str | None = None  # a key of `type_nouns` in language.yaml
 
 
 @dataclass(frozen=True, eq=False)
