@@ -30,7 +30,7 @@ class SentenceEncoder:
         from transformers import AutoModel, AutoTokenizer
         from transformers.utils import logging
 
-        def load_checkpoint(**options: bool) -> tuple[Any, Any]:
+        def load_checkpoint(**options: Any) -> tuple[Any, Any]:
             tokenizer = AutoTokenizer.from_pretrained(self.checkpoint, **options)
             return tokenizer, AutoModel.from_pretrained(self.checkpoint, **options).eval()
 
