@@ -273,6 +273,7 @@ stages:
       - artifacts/input_digests/${item.model}-${item.dataset}.json
       - artifacts/networks/${item.model}-${item.dataset}-${item.seed}
       - artifacts/graph_answers/${item.model}-${item.dataset}-${item.seed}
+      - artifacts/triples/${item.dataset}
     outs:
       - artifacts/runs/${item.model}-${item.dataset}-${item.seed}: *data
 

@@ -1,4 +1,4 @@
-"""Measure a model's answers to questions about its triples, and the effect of editing a cited triple.
+"""Measure the precision and recall of a model's citations, and the effect of editing or deleting a triple.
 
 Run `python -m benchmarks.citations MODEL_DIR` in a project with SLAKE. It uses the question templates and
 questions of the split that `score_on` selects. The templates are model-generated and held out from training.
@@ -6,104 +6,121 @@ questions of the split that `score_on` selects. The templates are model-generate
 
 import random
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated
 
+import polars as pl
 import typer
 
-from pipeline.data.answers import normalize_answer
-from pipeline.data.batching.collators import load_question_samples
+from pipeline.data.accuracy import compute_exact_match
 from pipeline.data.images.image_cache import ImageCache
-from pipeline.data.triples import Triple
+from pipeline.graph_answers.training.fitting import fit_gate
 from pipeline.json_io import read_json
+from pipeline.knowledge import Triple, TripleStore, normalize_name
+from pipeline.models.base import Candidate
+from pipeline.models.feature_caches import create_feature_reader
 from pipeline.paths import ARTIFACTS
 from pipeline.postprocessing.predictor import Answer, Predictor, predict_rows
 
 from .project import read_params, read_split_rows
 
 TRIPLES_PER_TEMPLATE = 10
-STEM_LENGTH = 4
+FOLD_COUNT = 5
 
 
 class CitationBenchmark:
-    def __init__(self, model_directory: Path, split: str) -> None:
-        dataset = model_directory.name.split("-", 1)[1].rsplit("-", 1)[0]
-        self.predictor, self.rows = (
-            Predictor.from_pretrained(model_directory),
-            read_split_rows(dataset, split),
-        )
-        if not self.predictor.graph_answerer:
-            raise SystemExit(f"{model_directory} was trained without graph_answers.")
-        self.answerer, self.rng = self.predictor.graph_answerer, random.Random(0)
-        self.triples = self.answerer.knowledge.index.triples
-        self.caches = {"vision": ImageCache(ARTIFACTS.get_image_cache("questions", dataset))}
-        self.templates = read_json(Path(__file__).with_name(f"templates_{split}.json"))
+    def __init__(self, predictor: Predictor, rows: pl.DataFrame, cache: ImageCache) -> None:
+        if not predictor.graph_answerer:
+            raise SystemExit("The model was trained without graph_answers.")
+        self.predictor, self.answerer, self.rows = predictor, predictor.graph_answerer, rows
+        self.caches, self.rng = {"vision": cache}, random.Random(0)
+        self.triples = self.answerer.graph.store.find_triples()
+        self.scores: dict[str, list[bool]] = defaultdict(list)
 
-    def ask_question(self, image: str, question: str) -> Answer:
-        return self.predictor.predict(load_question_samples(self.caches, [image], [question]))[0]
-
-    def score_named_questions(self) -> tuple[dict[str, list[bool]], list[tuple[str, str, Answer]]]:
-        """Score each template on random triples and images. Return the scores and answers with citations."""
-        scores, cited_answers = defaultdict(list), []
-        for relation, templates in self.templates.items():
+    def score_named_questions(self, templates_by_relation: dict[str, list[str]]) -> None:
+        """Fill each template with random heads, and ask the graph."""
+        for relation, templates in templates_by_relation.items():
             triples = [triple for triple in self.triples if triple.relation == relation]
             for template in templates:
-                names_relation = any(
-                    word[:STEM_LENGTH] in template.lower() for word in relation.split() if len(word) > 2
-                )
                 for triple in self.rng.sample(triples, TRIPLES_PER_TEMPLATE):
-                    image, question = (
-                        self.rng.choice(self.rows["image"]),
-                        template.format(head=triple.head.lower()),
-                    )
-                    answer = self.ask_question(image, question)
-                    is_correct = triple in answer.facts and normalize_answer(triple.tail) in normalize_answer(
-                        answer.answer
-                    )
-                    scores["Named head, any template"].append(is_correct)
-                    scores[
-                        f"Named head, template {'with' if names_relation else 'without'} the relation's word"
-                    ].append(is_correct)
-                    cited_answers += [(image, question, answer)] * bool(answer.facts)
-        return scores, cited_answers
+                    facts = self.answerer.knowledge.ask(template.format(head=triple.head.lower())).facts
+                    self.scores["Named head, recall"].append(triple in facts)
+                    self.scores["Named head, precision"] += [triple in facts] * bool(facts)
 
-    def follows_edit(self, image: str, question: str, fact: Triple) -> bool:
-        """Replace `fact.tail` with another tail of the same relation. Return whether the answer equals it."""
-        tails = {triple.tail for triple in self.triples if triple.relation == fact.relation} - {fact.tail}
-        edited_fact = fact._replace(tail=self.rng.choice(sorted(tails) or ["another value"]))
-        self.answerer.set_triples([edited_fact if triple == fact else triple for triple in self.triples])
-        answer = self.ask_question(image, question)
-        self.answerer.set_triples()
-        return edited_fact in answer.facts and normalize_answer(answer.answer) == normalize_answer(
-            edited_fact.tail
-        )
+    def score_rows(self, label: str, rows: pl.DataFrame) -> list[Answer]:
+        answers = predict_rows(self.predictor, self.caches, rows)
+        matches = compute_exact_match(rows, [answer.answer for answer in answers])
+        network_matches = compute_exact_match(rows, [answer.network_answer for answer in answers])
+        self.scores[f"{label}, accuracy"] += matches.to_list()
+        self.scores[f"{label}, accuracy of the network"] += network_matches.to_list()
+        for answer, is_correct, fact in zip(answers, matches, rows["fact"], strict=True):
+            self.scores[f"{label}, precision"] += [is_correct] * bool(answer.facts)
+            self.scores[f"{label}, recall"] += [is_correct and bool(answer.facts)] * bool(fact)
+            self.scores[f"{label}, abstentions"].append(answer.abstained)
+        return answers
 
-    def compute_scores(self, edit_count: int) -> dict[str, list[bool]]:
-        scores, named_answers = self.score_named_questions()
-        answers = predict_rows(self.predictor, self.caches, self.rows)
-        dataset_answers = list(zip(self.rows["image"], self.rows["question"], answers, strict=True))
-        for name, entries in (("named head", named_answers), ("the dataset's questions", dataset_answers)):
-            tail_answers = [
-                (image, question, answer.facts[0])
-                for image, question, answer in entries
-                if answer.facts and normalize_answer(answer.answer) == normalize_answer(answer.facts[0].tail)
-            ]
-            sample = self.rng.sample(tail_answers, min(edit_count, len(tail_answers)))
-            scores[f"New tail after an edit, {name}"] = [self.follows_edit(*entry) for entry in sample]
-        return scores
+    def cross_validate_gate(self) -> None:
+        """Score each fold of images with a gate that is fitted on the other folds."""
+        network = Predictor(self.predictor.model, self.predictor.collator, reranker=self.predictor.reranker)
+        candidates = [
+            Candidate(a.answer, a.confidence or 0) for a in predict_rows(network, self.caches, self.rows)
+        ]
+        read_features, state = create_feature_reader(network.model, self.caches), self.answerer.state
+        folds = self.rows["image"].rank("dense") % FOLD_COUNT
+        for fold in folds.unique():
+            fitting_candidates = [candidates[index] for index in (folds != fold).arg_true()]
+            gate = fit_gate(self.answerer, self.rows.filter(folds != fold), fitting_candidates, read_features)
+            self.answerer.state = state.model_copy(update={"gate": gate})
+            self.score_rows("Cross-validated gate", self.rows.filter(folds == fold))
+        self.answerer.state = state
+
+    def answer_with_triples(self, row: pl.DataFrame, triples: list[Triple]) -> Answer:
+        graph = self.answerer.graph
+        self.answerer.set_graph(replace(graph, store=TripleStore.from_triples(triples), is_replacement=True))
+        (answer,) = predict_rows(self.predictor, self.caches, row)
+        self.answerer.set_graph(graph)
+        return answer
+
+    def score_edits(self, answers: list[Answer], edit_count: int) -> None:
+        """Edit and then delete the triple of answers that equal its tail."""
+        indices = [
+            index
+            for index, answer in enumerate(answers)
+            if answer.facts and normalize_name(answer.answer) == normalize_name(answer.facts[0].tail)
+        ]
+        for index in self.rng.sample(indices, min(edit_count, len(indices))):
+            fact, row = answers[index].facts[0], self.rows[index]
+            other_triples = [triple for triple in self.triples if triple != fact]
+            answer = self.answer_with_triples(row, [*other_triples, fact._replace(tail="another value")])
+            self.scores["New tail after an edit"].append(answer.answer == "another value")
+            self.scores["Abstention after a deletion"].append(
+                self.answer_with_triples(row, other_triples).abstained
+            )
+
+    def print_scores(self) -> None:
+        for name, values in self.scores.items():
+            print(f"  {name}: {sum(values)} of {len(values)} ({100 * fmean(values or [0]):.1f}%)")
 
 
 def main(
     model_dirs: Annotated[list[Path], typer.Argument(help="Directories in artifacts/models/.")],
-    edit_count: Annotated[int, typer.Option("--edits", help="Of each kind of question.")] = 60,
+    edit_count: Annotated[int, typer.Option("--edits", help="The number of triples to edit.")] = 20,
 ) -> None:
+    split = read_params().score_on
     for directory in model_dirs:
         print(directory.name)
-        for name, values in (
-            CitationBenchmark(directory, read_params().score_on).compute_scores(edit_count).items()
-        ):
-            print(f"  {name}: {sum(values)} of {len(values)} ({100 * fmean(values or [0]):.1f}%)")
+        dataset = directory.name.split("-", 1)[1].rsplit("-", 1)[0]
+        cache = ImageCache(ARTIFACTS.get_image_cache("questions", dataset))
+        benchmark = CitationBenchmark(
+            Predictor.from_pretrained(directory), read_split_rows(dataset, split), cache
+        )
+        benchmark.score_named_questions(read_json(Path(__file__).with_name(f"templates_{split}.json")))
+        benchmark.score_edits(benchmark.score_rows("The dataset's questions", benchmark.rows), edit_count)
+        if split == "validation":
+            benchmark.cross_validate_gate()
+        benchmark.print_scores()
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from PIL import Image, ImageDraw
 from sklearn.datasets import load_sample_images
 
 from pipeline.data.images.image_io import load_indexed_image
+from pipeline.graph_answers.answerer import UNFAMILIAR_IMAGE_REASON
 from pipeline.inference import VQAPipeline
 from pipeline.paths import ARTIFACTS
 from stages.shared.images import read_located_images
@@ -89,7 +90,8 @@ def main() -> None:
         name: map(create_image, [rng] * IMAGES_PER_CATEGORY) for name, create_image in GENERATORS.items()
     }
     for name, images in {**categories, "validation": iter_validation_images(arguments.dataset)}.items():
-        ood_flags = [not pipeline.ask(image, "Which organ is shown?").in_distribution for image in images]
+        reasons = [pipeline.ask(image, "Which organ is shown?").reason or "" for image in images]
+        ood_flags = [UNFAMILIAR_IMAGE_REASON in reason for reason in reasons]
         print(f"{name:12}{sum(ood_flags):4} of {len(ood_flags)} flagged ({np.mean(ood_flags):.1%})")
 
 

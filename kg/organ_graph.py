@@ -2,8 +2,7 @@
 
 import json
 import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
 from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -53,7 +52,7 @@ class OrganGraphConfig(BaseModel, extra="forbid", frozen=True):
 
 def build_organ_graph(
     config: OrganGraphConfig,
-    triples: Sequence[tuple[str, str, str]] | None,
+    triples: pl.DataFrame | None,
     graph_directory: Path,
     output_directory: Path,
 ) -> dict:
@@ -61,7 +60,7 @@ def build_organ_graph(
 
     Args:
         config: The source of the (member, organ) pairs.
-        triples: The (head, relation, tail) rows of `config.path`, or None to derive the pairs.
+        triples: The result of `read_triples` for `config.path`, or None to derive the pairs.
         graph_directory: The caption graph, which is read only if `triples` is None.
         output_directory: An existing directory.
 
@@ -92,17 +91,17 @@ def build_organ_graph(
     return {"nodes": len(names), "edges": len(edges), "source": source}
 
 
-def _select_pairs(config: OrganGraphConfig, triples: Sequence[tuple[str, str, str]]) -> list[tuple[str, str]]:
+def _select_pairs(config: OrganGraphConfig, triples: pl.DataFrame) -> list[tuple[str, str]]:
     """Return the NFKC-normalized (head, tail) of each triple whose relation is in `config.relations`."""
     selected_relations = set(map(_normalize_relation, config.relations))
-    pairs = [
-        (unicodedata.normalize("NFKC", head), unicodedata.normalize("NFKC", tail))
-        for head, relation, tail in triples
-        if _normalize_relation(relation) in selected_relations
-    ]
+    relations = (
+        triples["relation"].value_counts().sort("count", "relation", descending=[True, False])["relation"]
+    )
+    spellings = [name for name in relations if _normalize_relation(name) in selected_relations]
+    rows = triples.filter(triples["relation"].is_in(spellings))
+    pairs = list(zip(*(rows[column].str.normalize("NFKC") for column in ("head", "tail")), strict=True))
     if not pairs:
-        relation_counts = Counter(relation for _, relation, _ in triples)
-        file_relations = ", ".join(repr(name) for name, _ in relation_counts.most_common(10))
+        file_relations = ", ".join(map(repr, relations.head(10)))
         raise InputError(
             f"{config.path}: no row has a relation among {config.relations}. The file's relations are "
             f"{file_relations}. Set organ_graph.relations to those whose head is located in its tail, as a "

@@ -19,16 +19,19 @@ if TYPE_CHECKING:
     from .inference import VQAPipeline
 
 
-def load(directory: str | Path, triples: str | Path | None = None) -> "VQAPipeline | CaptionPipeline":  # noqa: UP037 (unquoted, inspect.signature fails)
+def load(
+    directory: str | Path, triples: str | Path | None = None, **options: Any
+) -> "VQAPipeline | CaptionPipeline":  # noqa: UP037 (unquoted, inspect.signature fails)
     """Load a fine-tuned model or stage one from `directory`, without network access.
 
     `triples` is a file or a directory of triples, which override the triples saved with the model.
+    `options` are `columns` and `relations`, as for `load_knowledge`.
     """
     manifest, registry = import_module(".models.manifest", __name__), import_module(".registry", __name__)
     kind, _ = manifest.read_manifest(Path(directory), *registry.list_model_names(), manifest.STAGE_ONE)
     if kind == manifest.STAGE_ONE:
         return import_module(".captioning", __name__).CaptionPipeline(Path(directory), triples=triples)
-    return import_module(".inference", __name__).VQAPipeline(Path(directory), triples=triples)
+    return import_module(".inference", __name__).VQAPipeline(Path(directory), triples=triples, **options)
 
 
 def load_knowledge(triples: str | Path, **options: Any) -> "Knowledge":  # noqa: UP037

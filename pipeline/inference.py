@@ -1,7 +1,7 @@
 """Answer questions about images with a fine-tuned model, and explain the answers."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,9 +17,10 @@ from .data.datasets.question_table import read_unlabeled_questions
 from .data.images.image_io import load_image
 from .data.images.transforms import resize_to_pixels
 from .data.tables.table_io import normalize_text
-from .data.triples import read_triples
 from .devices import select_device
 from .errors import InputError
+from .graph_answers.answerer import UNFAMILIAR_IMAGE_REASON
+from .knowledge import TripleColumns, open_store, read_relations
 from .postprocessing.predictor import Answer, Predictor
 from .saliency.grad_cam import compute_attribution
 from .saliency.rendering import render_overlay
@@ -51,10 +52,27 @@ class Explanation:
 class VQAPipeline:
     """In every method, `frame` is the 0-based frame of a multi-frame DICOM or TIFF file."""
 
-    def __init__(self, directory: Path, device: str = "auto", triples: str | Path | None = None) -> None:
-        """Load the model in `directory`. `triples` is a file or a directory that replaces the saved ones."""
-        new_triples = read_triples(Path(triples).expanduser()) if triples else None
-        self.predictor = Predictor.from_pretrained(directory, select_device(device), new_triples)
+    def __init__(
+        self,
+        directory: Path,
+        device: str = "auto",
+        triples: str | Path | None = None,
+        columns: Mapping[str, str | int] | str | None = None,
+        relations: str | Path | None = None,
+    ) -> None:
+        """Load the model in `directory`. The last three arguments are those of `load_knowledge`.
+
+        `triples` is a file or a directory that replaces the saved ones.
+        """
+        if columns and not triples:
+            raise InputError("`columns` describes the file of `triples`. Pass that file too.")
+        if isinstance(columns, Mapping):
+            columns = ",".join(f"{field}={column}" for field, column in columns.items())
+        store = (
+            open_store(triples, TripleColumns.parse_option(columns) if columns else None) if triples else None
+        )
+        entries = read_relations(Path(relations).expanduser()) if relations else None
+        self.predictor = Predictor.from_pretrained(directory, select_device(device), store, entries)
         self.model = self.predictor.model
 
     @property
@@ -66,14 +84,20 @@ class VQAPipeline:
         """Whether `explain` attributes an answer to graph nodes. False with graph answering."""
         return bool(self.model.get_graph_nodes()[0]) and not self.has_graph_answers
 
-    def ask(self, image: ImageSource, question: str, frame: int | None = None) -> Answer:
+    def ask(self, image: ImageSource | None, question: str, frame: int | None = None) -> Answer:
         return self.ask_about(image, [question], frame)[0]
 
     @lock_models()
-    def ask_about(self, image: ImageSource, questions: list[str], frame: int | None = None) -> list[Answer]:
-        """Answer several questions about one image, which is encoded once."""
+    def ask_about(
+        self, image: ImageSource | None, questions: list[str], frame: int | None = None
+    ) -> list[Answer]:
+        """Answer several questions about one image, which is encoded once. With None, ask the graph."""
         questions = self._validate_questions(questions)
-        return self._predict_answers(load_image(image, frame), questions, [()] * len(questions))
+        if image is not None:
+            return self._predict_answers(load_image(image, frame), questions, [()] * len(questions))
+        if not (answerer := self.predictor.graph_answerer):
+            raise InputError("This model was trained without `graph_answers`, so a question needs an image.")
+        return list(map(Answer.from_knowledge, answerer.knowledge.ask(questions)))
 
     @lock_models()
     def ask_table(self, table: str | Path, images: str | Path | None = None) -> list[dict[str, Any]]:
@@ -96,7 +120,8 @@ class VQAPipeline:
                 "question": question_entry.question,
                 "prediction": None,
             }
-            | {"confidence": None, "runners_up": [], "in_distribution": None, "facts": [], "error": None}
+            | {"confidence": None, "runners_up": [], "in_distribution": None, "facts": [], "total": 0}
+            | {"abstained": None, "reason": None, "query": None, "error": None}
             for question_entry in entries
         ]
         for reference, group in entries_by_image.items():
@@ -123,7 +148,8 @@ class VQAPipeline:
         questions, loaded_image = self._validate_questions([question]), load_image(image, frame)
         samples = QuestionSamples(self._encode_image(loaded_image), [0], questions, choices=[choices])
         (answer,) = self.predictor.predict(samples, RUNNER_UP_COUNT)
-        batch = self.predictor.collator(replace(samples, answers=[answer.answer])).to(self.model.device)
+        target = answer.network_answer if answer.abstained else answer.answer
+        batch = self.predictor.collator(replace(samples, answers=[target])).to(self.model.device)
         attribution = compute_attribution(self.model, batch)
         overlay = render_overlay(loaded_image, attribution.heatmap)
         explanation = Explanation(
@@ -132,7 +158,8 @@ class VQAPipeline:
         answerer = self.predictor.graph_answerer
         if not (answer.facts and answerer and answerer.state.concepts):
             return explanation
-        entity_map = self._locate_entity(samples.images, entity := answer.facts[0].head)
+        if (entity_map := self._locate_entity(samples.images, entity := answer.facts[0].head)) is None:
+            return explanation
         return replace(
             explanation,
             entity=entity,
@@ -144,10 +171,12 @@ class VQAPipeline:
     def locate(self, image: ImageSource, name: str, frame: int | None = None) -> np.ndarray:
         """Return a 2-D array over the image, from 0 to 1, that peaks where `name` would most likely be.
 
-        It has a peak whether or not the entity is present.
+        It has a peak whether or not the entity is present. An out-of-distribution image raises InputError.
         """
         (name,) = self._validate_questions([name])
-        return self._locate_entity(self._encode_image(load_image(image, frame)), name)
+        if (entity_map := self._locate_entity(self._encode_image(load_image(image, frame)), name)) is None:
+            raise InputError(f"{UNFAMILIAR_IMAGE_REASON} No entity can be located in it.")
+        return entity_map
 
     def caption(self, image: ImageSource, frame: int | None = None) -> NoReturn:
         raise InputError(
@@ -155,7 +184,8 @@ class VQAPipeline:
             "`.ask(image, question)`, or load artifacts/stage_one."
         )
 
-    def _locate_entity(self, images: dict[str, ImageBatch], name: str) -> np.ndarray:
+    def _locate_entity(self, images: dict[str, ImageBatch], name: str) -> np.ndarray | None:
+        """Return None for an out-of-distribution image."""
         if not (answerer := self.predictor.graph_answerer):
             raise InputError("This model was trained without `graph_answers`, so it cannot locate an entity.")
         if not answerer.state.concepts:  # the grounder's weights are still random
@@ -164,7 +194,10 @@ class VQAPipeline:
                 "the head of a triple. Add either, and train it again."
             )
         encoder_name, encoder = next(iter(self.model.image_encoders.items()))
-        return answerer.locate_entity(encoder(images[encoder_name].to(self.model.device)), name).cpu().numpy()
+        features, detector = encoder(images[encoder_name].to(self.model.device)), self.predictor.ood_detector
+        if detector and not detector(features):
+            return None
+        return answerer.locate_entity(features, name).cpu().numpy()
 
     def _predict_answers(
         self, image: Image.Image, questions: list[str], choices: list[Sequence[str]]

@@ -20,6 +20,8 @@ DEMO_DIRECTORY = Path("data/demo")
 STATE_DIRECTORY = Path(".kgvqa")  # caches and resume checkpoints, which DVC does not track
 LOG_DIRECTORY = STATE_DIRECTORY / "logs"
 NOTE_FILE = "NOTE.txt"  # says why an output directory has no result
+# These are in the output of `triples`, and in a model with graph answering.
+TRIPLES_FILE, ALIASES_FILE, RELATIONS_FILE = "triples.parquet", "aliases.parquet", "relations.yaml"
 CARD_FILE = "README.md"
 VALIDATION_PREDICTIONS_FILE = "validation.parquet"  # in a run's directory, and copied beside its predictions
 
@@ -67,7 +69,7 @@ class ArtifactPaths(GraphPaths):
         return self.root / "knowledge" / dataset / "graph.json"
 
     def get_triples(self, dataset: str) -> Path:
-        return self.root / "triples" / dataset / "triples.parquet"
+        return self.root / "triples" / dataset / TRIPLES_FILE
 
     # Captions, questions and images
 

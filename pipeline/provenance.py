@@ -27,6 +27,7 @@ class DatasetProvenance(SourceProvenance):
 
 class TriplesProvenance(TypedDict):
     origin: Literal["knowledge", "slake", "terminology"]
+    has_aliases: bool  # from the terminology
     private: bool
     synthetic: bool
 

@@ -2,9 +2,8 @@
 
 import polars as pl
 
-from pipeline.data.triples import Triple
 from pipeline.graph_answers.embedder import ENCODER_ROLE
-from pipeline.graph_answers.storage import save_answerer
+from pipeline.graph_answers.storage import read_graph, save_answerer
 from pipeline.graph_answers.training.fitting import GraphInputs, train_graph_answerer
 from pipeline.models.feature_caches import create_feature_reader
 from pipeline.modules.backbones import BackboneLoader
@@ -24,12 +23,15 @@ NO_TRIPLES_MESSAGE = (
 def run_stage(stage: Stage, model: str, dataset: str, seed: str) -> None:
     settings = stage.read_settings(GraphAnswerTrainingSettings).graph_answers
     run_name = get_run_name(model, dataset, seed)
-    if not (triples := [Triple(*row) for row in pl.read_parquet(ARTIFACTS.get_triples(dataset)).rows()]):
+    triples_file = ARTIFACTS.get_triples(dataset)
+    if not (triple_count := pl.scan_parquet(triples_file).select(pl.len()).collect().item()):
         print(NO_TRIPLES_MESSAGE)
         (ARTIFACTS.get_graph_answers(run_name) / NOTE_FILE).write_text(f"{NO_TRIPLES_MESSAGE}\n")
         return
-    print(f"Training graph answering on {len(triples):,} triples")
-    inputs = GraphInputs(settings, triples, pl.read_parquet(ARTIFACTS.get_boxes(dataset)))
+    print(f"Training graph answering on {triple_count:,} triples")
+    inputs = GraphInputs(
+        settings, read_graph(triples_file.parent), pl.read_parquet(ARTIFACTS.get_boxes(dataset))
+    )
     for network in iter_networks(stage, model, dataset, seed):
         backbones, read_features = BackboneLoader(), create_feature_reader(network.model, network.caches)
         encoder = TextEncoder(settings.text_encoder, backbones, ENCODER_ROLE)

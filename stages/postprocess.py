@@ -5,7 +5,7 @@ from itertools import groupby
 import polars as pl
 
 from pipeline.data.splits.folds import concat_folds
-from pipeline.graph_answers.storage import load_answerer
+from pipeline.graph_answers.storage import load_answerer, read_graph
 from pipeline.models.origin import read_origin
 from pipeline.paths import ARTIFACTS, get_run_name
 from pipeline.postprocessing.fitting import PostprocessingFitter
@@ -26,7 +26,8 @@ def run_stage(stage: Stage, model: str, dataset: str, seed: str) -> None:
         for network in networks:
             answerer = None
             if (directory := ARTIFACTS.get_graph_answers(run_name, fold) / network.phase).is_dir():
-                answerer = load_answerer(directory, network.model.backbones, network.model.device)
+                graph = read_graph(ARTIFACTS.get_triples(dataset).parent)
+                answerer = load_answerer(directory, graph, network.model.backbones, network.model.device)
             predictor = fitter.fit_predictor(
                 network.model, network.train_rows, network.caches, network.validation_rows, answerer
             )

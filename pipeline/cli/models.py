@@ -21,6 +21,12 @@ FrameOption = Annotated[int | None, Option(help="The zero-based frame index in a
 TriplesOption = Annotated[
     Path | None, Option("--triples", help="A file or directory of triples that replace the model's own.")
 ]
+ColumnsOption = Annotated[
+    str | None, Option(help="The columns of --triples, as head=NAME,relation=NAME,tail=NAME,source=NAME.")
+]
+RelationsOption = Annotated[
+    Path | None, Option(help="A YAML file of example questions for the graph's own relations.")
+]
 JSONOption = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -34,36 +40,48 @@ def ask_model(
     ] = None,
     as_json: JSONOption = False,
     triples_path: TriplesOption = None,
+    columns: ColumnsOption = None,
+    relations: RelationsOption = None,
 ) -> None:
     """Answer a question about an image, or every row of a table with the columns image and question."""
     from ..data.tables.table_io import TABLE_READERS
 
     if question is not None:
         validate_utf8(question, "The question")
-        answer = _load_model(model_dir, triples_path).ask(image, question, frame)
+        answer = _load_model(model_dir, triples_path, columns, relations).ask(image, question, frame)
         alternatives = f"\nRunners-up: {', '.join(map(str, answer.runners_up))}" if answer.runners_up else ""
         print_escaped(json.dumps(answer.to_dict()) if as_json else _format_answer(answer) + alternatives)
     elif image.suffix.lower() not in TABLE_READERS:
         raise InputError(f"Add a question about {image}, or specify a table ({', '.join(TABLE_READERS)}).")
     else:
         protect_redirected_output()
-        if not (records := _load_model(model_dir, triples_path).ask_table(image, image_directory)):
+        pipeline = _load_model(model_dir, triples_path, columns, relations)
+        if not (records := pipeline.ask_table(image, image_directory)):
             raise InputError(f"{image}: has no rows. Add one row per question, with its image and question.")
         _print_records(records, as_json)
 
 
 @pause_garbage_collection()
-def _load_model(model_dir: Path, triples_path: Path | None) -> Any:
+def _load_model(
+    model_dir: Path, triples_path: Path | None, columns: str | None, relations: Path | None
+) -> Any:
     if model_dir.is_dir():  # otherwise `load` reports the error without a slow import
         import_transformers_for_inference()
-    return load(model_dir, triples=triples_path)
+    return load(model_dir, triples=triples_path, columns=columns, relations=relations)
 
 
 def _format_answer(answer: Answer) -> str:
-    """Return the answer and its confidence, and a line for each cited fact."""
+    """Return the answer and its confidence, how the graph read the question, and each cited fact."""
     from ..reporting.citations import format_fact
 
-    return "\n".join([str(answer), *(f"Fact: {format_fact(fact._asdict())}" for fact in answer.facts)])
+    lines = [str(answer), *(f"Fact: {format_fact(fact._asdict())}" for fact in answer.facts)]
+    if answer.total > len(answer.facts):
+        lines.append(f"Showing {len(answer.facts):,} of {answer.total:,} facts.")
+    if answer.query:
+        lines.append(f"Read as: {answer.query}")
+        if answer.query.not_considered:
+            lines.append(f"Not considered: {'; '.join(answer.query.not_considered)}")
+    return "\n".join(lines)
 
 
 def _print_records(records: list[dict[str, Any]], as_json: bool) -> None:
@@ -78,10 +96,16 @@ def _print_records(records: list[dict[str, Any]], as_json: bool) -> None:
             {column: value for column, value in record.items() if column != "facts"}
             | {"runners_up": "; ".join(candidate["answer"] for candidate in record["runners_up"])}
             | {"facts": format_facts(record.get("facts") or [], "; ")}
+            | {"query": (record.get("query") or {}).get("text")}
             for record in records
         ]
         print_escaped(format_csv(csv_rows).removesuffix("\n"))
-    if flagged_count := sum(record.get("in_distribution") is False for record in records):
+    if abstention_count := sum(bool(record.get("abstained")) for record in records):
+        print_escaped(
+            f"The graph cannot answer {abstention_count:,} of {len(records):,} rows. See their reason.",
+            file=sys.stderr,
+        )
+    if flagged_count := sum(record.get("in_distribution") is False for record in records) - abstention_count:
         print_escaped(
             f"{flagged_count:,} of {len(records):,} rows have an image or question unlike the training data. "
             "They have in_distribution false, and no confidence.",
@@ -98,6 +122,8 @@ def explain_answer(
     output_file: Annotated[Path, Option("--out", help="The PNG file to write.")] = Path("explanation.png"),
     frame: FrameOption = None,
     triples_path: TriplesOption = None,
+    columns: ColumnsOption = None,
+    relations: RelationsOption = None,
 ) -> None:
     """Render Grad-CAM and the entity map for an answer, or stage one's attention for a caption's concepts."""
     from ..data.images.image_io import load_image
@@ -109,7 +135,7 @@ def explain_answer(
     if output_file.suffix.lower() != ".png" or overwrites_image:
         raise InputError(f"{output_file}: --out must name a .png file other than the image.")
     model_kind, _ = read_manifest(model_dir, "stage_one", *list_model_names())
-    if triples_path and model_kind == "stage_one":
+    if (triples_path or relations) and model_kind == "stage_one":
         raise InputError("--triples requires a model with graph answering. Stage one has none.")
     input_image = load_image(image, frame)
     protect_output(output_file)
@@ -122,10 +148,12 @@ def explain_answer(
         saliency_maps = compute_concept_maps(model_dir, input_image, text)
         print_escaped(f"Concepts: {', '.join(saliency_maps)}")
     else:
-        explanation = _load_model(model_dir, triples_path).explain(input_image, text)
+        explanation = _load_model(model_dir, triples_path, columns, relations).explain(input_image, text)
         answer = explanation.answer
         # The warning comes first, because the panel truncates a long title.
         title = str(answer) if answer.in_distribution else f"Unlike the training data: {answer.answer}"
+        if answer.abstained:
+            title = f"Not the answer, but the network's guess: {answer.network_answer}"
         saliency_maps = {f"Grad-CAM: {title}": explanation.heat}
         print_escaped(_format_answer(answer))
         if explanation.entity_map is not None:
@@ -147,8 +175,10 @@ def serve_model(
     model_dir: ModelArgument,
     port: Annotated[int, Option(min=1, max=65535)] = 7860,
     triples_path: TriplesOption = None,
+    columns: ColumnsOption = None,
+    relations: RelationsOption = None,
 ) -> None:
     """Serve a web page for asking questions, on localhost only."""
     from .page import serve_page
 
-    serve_page(model_dir, port, triples_path=triples_path)
+    serve_page(model_dir, port, triples_path=triples_path, columns=columns, relations=relations)

@@ -227,9 +227,9 @@ def launch_page(pipeline: VQAPipeline, model_name: str, port: int) -> Iterator[g
             page.close(verbose=False)
 
 
-def serve_page(model_directory: Path, port: int, triples_path: Path | None = None) -> None:
+def serve_page(model_directory: Path, port: int, triples_path: Path | None = None, **options: Any) -> None:
     """Serve the page until SIGINT, SIGTERM or SIGHUP."""
-    pipeline = VQAPipeline(model_directory, triples=triples_path)
+    pipeline = VQAPipeline(model_directory, triples=triples_path, **options)
     for signal_number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(signal_number) != signal.SIG_IGN:  # nohup ignores SIGHUP
             signal.signal(signal_number, signal.default_int_handler)

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from .. import load_knowledge
 from ..startup import pause_garbage_collection
 from .console import print_escaped, validate_utf8
+from .models import ColumnsOption, RelationsOption
 
 
 @pause_garbage_collection()
@@ -16,12 +17,8 @@ def query_triples(
     question: Annotated[str, Argument(help="A question that names its entities.")],
     triples_path: Annotated[Path, Option("--triples", help="A file or directory of triples.")],
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
-    columns: Annotated[
-        str | None, Option(help="The file's columns, as head=NAME,relation=NAME,tail=NAME,source=NAME.")
-    ] = None,
-    relations: Annotated[
-        Path | None, Option(help="A YAML file with example questions for your own relations.")
-    ] = None,
+    columns: ColumnsOption = None,
+    relations: RelationsOption = None,
     terminology: Annotated[
         Path | None, Option(help="OBO files, a UMLS release or a project, whose synonyms become aliases.")
     ] = None,

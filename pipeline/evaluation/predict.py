@@ -10,8 +10,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from ..data.images.image_cache import ImageCache
-from ..data.triples import Triple
 from ..json_io import write_json
+from ..knowledge import Triple
 from ..models.feature_caches import create_feature_caches
 from ..postprocessing.predictor import Predictor, predict_rows
 from .baselines import shuffle_images
@@ -56,6 +56,9 @@ def write_predictions(
         prediction=pl.Series([answer.answer for answer in answers]),
         confidence=pl.Series([answer.to_dict()["confidence"] for answer in answers], dtype=pl.Float64),
         in_distribution=pl.Series([answer.in_distribution for answer in answers]),
+        abstained=pl.Series([answer.abstained for answer in answers]),
+        reason=pl.Series([answer.reason for answer in answers], dtype=pl.String),
+        query=pl.Series([answer.query and str(answer.query) for answer in answers], dtype=pl.String),
         facts=pl.Series([answer.to_dict()["facts"] for answer in answers], dtype=FACTS_TYPE),
         network_prediction=pl.Series([answer.network_answer for answer in answers]),
         shuffled_prediction=pl.Series(shuffled_predictions, dtype=pl.String),
@@ -73,6 +76,8 @@ def write_predictions(
 def count_gigaflops(predictor: Predictor, caches: Mapping[str, ImageCache], rows: pl.DataFrame) -> float:
     """Count the matrix products and convolutions after the image encoder, for a batch of one question."""
     sample = rows.gather_every(math.ceil(rows.height / FLOP_SAMPLE_SIZE))
+    if predictor.graph_answerer:
+        predictor.graph_answerer.prepare_inference()
     # The counter does not support the fused attention kernel.
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as flop_counter:
         for row in sample.iter_slices(1):

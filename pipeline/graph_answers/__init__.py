@@ -1,1 +1,1 @@
-"""Answer from typed triples: ground entities in the image or the question, and follow a relation."""
+"""Answer a model's questions from triples, with the entity from the question or from the image."""

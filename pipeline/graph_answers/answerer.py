@@ -3,135 +3,206 @@
 I images, P image tokens, C channels, V visual concepts, G map size.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from math import prod
+from pathlib import Path
 
+import polars as pl
 import torch
 from torch import Tensor, nn
 
 from ..data.answers import normalize_answer
-from ..data.triples import Triple
+from ..knowledge import (
+    Knowledge,
+    KnowledgeAnswer,
+    Parse,
+    QuestionKind,
+    RelationEntry,
+    TripleStore,
+    is_in_class,
+    normalize_name,
+)
 from ..models.base import Candidate
 from ..modules.text_encoder import TextEncoder
+from .concepts import ConceptGraph
 from .config import GraphAnswerState
 from .embedder import SentenceEmbedder
-from .gate import AnswerGate, GraphProposal, score_tails
+from .gate import GraphProposal, Route, compute_gate_features, compute_gate_probability, has_same_items
 from .grounder import EntityGrounder
-from .index import get_entity_key
-from .knowledge_base import KnowledgeBase
-from .reasoner import GraphReasoner, Route, RouteScores, summarize_concepts
-from .vocabulary import QuestionVocabulary
+from .reasoner import GraphReasoner, summarize_concepts
+from .text import hash_question_form
+
+IMAGE_KINDS = (QuestionKind.IMAGE_SUBJECT, QuestionKind.IMAGE_ANSWER)
+MAX_CACHED_QUESTIONS = 20_000
+UNFAMILIAR_IMAGE_REASON = "The image is unlike the training data."
+NO_ENTITY_REASON = "No entity with such a triple was found in the image."
+UNCERTAIN_ENTITY_REASON = "The entity in the image is uncertain. Name it in the question."
+
+
+@dataclass(frozen=True)
+class Graph:
+    """The arguments of `Knowledge`."""
+
+    store: TripleStore
+    aliases: pl.DataFrame | None = None
+    relations: Mapping[str, RelationEntry] = field(default_factory=dict)
+    file: Path | None = None  # the Parquet file of `store`, which saving copies without reading it
+    is_replacement: bool = False  # `store` is not the one that the model was trained with
+
+
+@dataclass(frozen=True)
+class GraphQuestion:
+    text: str
+    features: Tensor  # (P, C) of its image
+    candidates: Sequence[Candidate]  # the network's answers, the most probable first
+    has_choices: bool = False  # the answer must be one of `candidates`
+    is_image_familiar: bool = True
+    is_text_familiar: bool | None = None  # None if the model has no question detector
 
 
 class GraphAnswerer(nn.Module):
-    """Call `set_triples` once the weights are loaded and on their device."""
+    """Call `set_graph` once the weights are loaded and on their device."""
 
     def __init__(self, state: GraphAnswerState, text_encoder: TextEncoder) -> None:
         super().__init__()
-        self.state, hidden_size, text_size = state, state.settings.width, text_encoder.hidden_size
-        self.embedder = SentenceEmbedder(text_encoder, state.embedded_texts)
-        self.grounder = EntityGrounder(*state.image_shape, text_size, hidden_size)
-        self.reasoner = GraphReasoner(len(state.concepts), text_size, hidden_size)
-        self.gate = AnswerGate()
+        self.state, text_size = state, text_encoder.hidden_size
+        self.embedder = SentenceEmbedder(text_encoder)
+        self.grounder = EntityGrounder(*state.image_shape, text_size, state.settings.width)
+        self.reasoner = GraphReasoner(text_size)
 
     @property
     def device(self) -> torch.device:
-        return self.embedder.table.device
+        return self.reasoner.presence_weight.device
 
-    @torch.no_grad()
-    def set_triples(self, triples: Sequence[Triple] | None = None) -> None:
-        """Index `triples`, or by default the training triples. No weight depends on them."""
-        training_triples = [Triple(*values) for values in self.state.triples]
-        self.knowledge = KnowledgeBase(
-            triples or training_triples, training_triples, self.state.concepts, self.embedder
+    @cached_property
+    def concept_embeddings(self) -> Tensor:
+        return self.embedder(self.state.concepts)
+
+    def set_graph(self, graph: Graph) -> None:
+        """Answer from `graph`. No weight depends on it."""
+        state, self.graph = self.state, graph
+        self.knowledge = Knowledge(
+            graph.store, lambda texts: self.embedder(texts).cpu(), graph.aliases, graph.relations
         )
-        self.gate.set_triples(self.knowledge.visual_triples, training_triples, set(self.state.known_tails))
-        self.vocabulary = QuestionVocabulary(self.knowledge, self.state.question_stems)
+        self.parse_question = lru_cache(MAX_CACHED_QUESTIONS)(self.knowledge.parse)
+        self.concept_graph = ConceptGraph(
+            self.knowledge, state.concepts, state.concept_heads, state.concept_relations
+        )
+
+    def prepare_inference(self) -> None:
+        """Fit the parser and embed the concepts, which the first questions would otherwise do."""
+        _ = self.knowledge.parse("What is this?"), self.concept_embeddings
 
     def ground_concepts(self, features: Tensor) -> Tensor:
         """Return the presence and the geometry of each concept, for image `features` (I, P, C)."""
-        embeddings = self.knowledge.visual_graph.concept_embeddings
-        presence_logits, location_logits = self.grounder(features, embeddings)
+        presence_logits, location_logits = self.grounder(features, self.concept_embeddings)
         return summarize_concepts(presence_logits, location_logits, self.grounder.get_cell_centers())
 
     @torch.no_grad()
     def locate_entity(self, features: Tensor, name: str) -> Tensor:
         """Return the heatmap (G, G) of entity `name` for image `features` (1, P, C), with a maximum of 1."""
-        knowledge, key = self.knowledge, get_entity_key(name)
-        positions = [
-            i for i, triple in enumerate(knowledge.visual_triples) if get_entity_key(triple.head) == key
-        ]
-        if positions and key not in knowledge.concept_keys:  # the grounder knows this head under another name
-            name = self.state.concepts[
-                int(self.reasoner.compute_links(knowledge.visual_graph)[:, positions[0]].argmax())
-            ]
-        logits = self.grounder(features, self.embedder([name]))[1][0, 0]
+        embedding = self.embedder([self.concept_graph.find_concept(name) or name])
+        logits = self.grounder(features, embedding)[1][0, 0]
         return (logits - logits.max()).exp().view(self.grounder.map_size, -1)
 
-    def get_concept_answers(self, links: Tensor) -> list[str]:
-        """Return each concept's answer string: its linked head if that is a concept, else its own name."""
-        concepts = {normalize_answer(name): name for name in self.state.concepts}
-        heads = (self.knowledge.visual_triples[position].head for position in links.argmax(1).tolist())
-        return [
-            concepts.get(normalize_answer(head), name)
-            for head, name in zip(heads, self.state.concepts, strict=True)
-        ]
-
     @torch.no_grad()
-    def forward(
-        self,
-        questions: Sequence[str],
-        features: Tensor,
-        image_indices: Tensor,
-        candidates: Sequence[list[Candidate]],
-    ) -> list[GraphProposal | None]:
-        """Return the graph's answer to each question that is routed to it. `candidates` are the model's."""
-        knowledge, scores = self.knowledge, None
-        question_features, matches = knowledge.encode_questions(questions)
-        route_probabilities = self.reasoner.compute_route_log_probs(question_features).exp()
-        routes = [Route(route) for route in route_probabilities.argmax(1).tolist()]
-        if knowledge.visual_triples and max(routes) > Route.NAMED:
-            concepts = self.ground_concepts(features)[image_indices]
-            scores = self.reasoner(question_features, concepts, knowledge.visual_graph)
-        proposals: list[GraphProposal | None] = []
-        for row, (route, match) in enumerate(zip(routes, matches, strict=True)):
-            weight = float(route_probabilities[row, route])
-            if route == Route.TAIL and scores:
-                evidence = self.gate.get_model_evidence(candidates[row])
-                log_prob, position = score_tails(
-                    scores.tail_log_probs[row], evidence, self.gate.fusion_weights
-                ).max(0)
-                fact = knowledge.visual_triples[int(position)]
-                proposals.append(GraphProposal(route, fact.tail, weight * float(log_prob.exp()), (fact,)))
-            elif route > Route.TAIL and scores and scores.applicability[row] > 0.5:
-                proposals.append(self._create_reverse_proposal(route, scores, row, weight))
-            elif route == Route.NAMED and match:
-                proposals.append(GraphProposal(route, match.answer, weight * match.probability, match.facts))
-            elif route == Route.NAMED:
-                proposals.append(GraphProposal(route, "", 0, facts=()))
-            else:
-                proposals.append(None)
-        return [
-            proposal if proposal and knowledge.deleted_triples.isdisjoint(proposal.facts) else None
-            for proposal in proposals
-        ]
+    def forward(self, question: GraphQuestion) -> KnowledgeAnswer | None:
+        """Return a cited answer or an abstention, or None if the network answers `question`."""
+        parse = self.parse_question(question.text)
+        is_like_training = question.is_text_familiar is not False and (
+            hash_question_form(question.text, parse) in self.state.network_forms
+        )
+        if parse.kind in IMAGE_KINDS:
+            return self._answer_from_image(question, parse, is_like_training)
+        if (
+            parse.kind != QuestionKind.KNOWLEDGE
+            or is_like_training
+            or self._asks_about_image(question, parse)
+        ):
+            return None
+        result = self._select_choice(self.knowledge.execute(parse), question)
+        return None if result.abstained and parse.may_be_visual else result
 
-    def _create_reverse_proposal(
-        self, route: Route, scores: RouteScores, row: int, weight: float
-    ) -> GraphProposal:
-        """Build the proposal for `Route.HEAD` (detected concept names) or `Route.EXISTS` (yes or no)."""
-        concept_scores, triple_weights = scores.concept_scores[row], scores.triple_weights[row]
-        order = concept_scores.argsort(descending=True).tolist()
-        selected_concepts = [concept for concept in order if concept_scores[concept] > 0.5] or order[:1]
-        positions = [int((triple_weights * scores.links[concept]).argmax()) for concept in selected_concepts]
-        probability = float(scores.yes_probabilities[row])
-        if route == Route.HEAD:
-            names = self.get_concept_answers(scores.links)
-            answer = ", ".join(dict.fromkeys(names[concept] for concept in selected_concepts))
-            probability = float(concept_scores[selected_concepts].prod())
-        elif probability > 0.5:
-            answer = self.state.yes_no[0]
-        else:  # cite the triples whose heads were not found
-            answer, probability = self.state.yes_no[1], 1 - probability
-            positions = (triple_weights > 0.5).nonzero()[:, 0].tolist()
-        facts = dict.fromkeys(self.knowledge.visual_triples[position] for position in positions)
-        return GraphProposal(route, answer, weight * probability, tuple(facts))
+    def propose_answer(self, question: str, concepts: Tensor) -> GraphProposal:
+        """Run an image route, given the image's result of `ground_concepts` (V, 1 + GEOMETRY_SIZE)."""
+        parse, graph = self.parse_question(question), self.concept_graph
+        presence = concepts[:, 0].sigmoid().tolist()
+        presence = {head: max(presence[i] for i in rows) for head, rows in graph.indices_by_head.items()}
+        abstention = KnowledgeAnswer(reason=NO_ENTITY_REASON, query=parse.query)
+        if parse.kind == QuestionKind.IMAGE_SUBJECT:
+            if not (answers := graph.list_subjects(parse)):
+                return GraphProposal(Route.SUBJECT, abstention, 0)
+            logits = self.reasoner(self.embedder([question]), concepts[None])[0]
+            head_logits = torch.stack([logits[graph.indices_by_head[head]].logsumexp(0) for head in answers])
+            probability, index = head_logits.softmax(0).max(0)
+            head = list(answers)[index]
+            return GraphProposal(Route.SUBJECT, answers[head], float(probability) * presence[head])
+
+        route = Route.PRESENCE if parse.asks_presence else Route.SELECTION
+        facts, unknown_heads = graph.list_matches(parse)
+        if not (heads := sorted(facts, key=lambda head: -presence[head])):
+            return GraphProposal(route, abstention, 0)
+        found_heads = [head for head in heads if presence[head] > 0.5] or heads[:1]
+        text, probability = self.state.yes_no[0], presence[heads[0]]
+        if route == Route.PRESENCE and probability <= 0.5:
+            # "No" rests on the absence of `heads` from the image, and never on a missing triple.
+            if any(presence[head] > 0.5 for head in unknown_heads):
+                return GraphProposal(route, abstention, 0)
+            text, probability, found_heads = self.state.yes_no[1], 1 - probability, heads
+        if route == Route.SELECTION:
+            text = ", ".join(graph.concepts[graph.indices_by_head[head][0]] for head in found_heads)
+            probability = prod(
+                presence[head] if head in found_heads else 1 - presence[head] for head in heads
+            )
+        cited_facts = tuple(facts[head] for head in found_heads)
+        result = KnowledgeAnswer(text, None, cited_facts, len(cited_facts), False, None, parse.query)
+        return GraphProposal(route, result, probability)
+
+    def _asks_about_image(self, question: GraphQuestion, parse: Parse) -> bool:
+        """Return whether the subject is a part of the image, or the network can see what is asked."""
+        words = normalize_name(parse.description or "").split()
+        if words and all(is_in_class(word, "image", "visual") for word in words):
+            return True
+        return parse.may_be_visual and (
+            bool(question.is_text_familiar)
+            or any(self.concept_graph.find_concept(entity.name) for entity in parse.entities)
+        )
+
+    def _answer_from_image(
+        self, question: GraphQuestion, parse: Parse, is_like_training: bool
+    ) -> KnowledgeAnswer | None:
+        result = KnowledgeAnswer(reason=NO_ENTITY_REASON, query=parse.query)
+        if not question.is_image_familiar:
+            result = replace(result, reason=UNFAMILIAR_IMAGE_REASON)
+        elif self.state.concepts:
+            proposal = self.propose_answer(question.text, self.ground_concepts(question.features[None])[0])
+            features = compute_gate_features(proposal, question.candidates[0], self.state.learned_facts)
+            probability = compute_gate_probability(self.state.gate, features)
+            if proposal.result.abstained:
+                result = proposal.result
+                # The network would repeat a fact that was deleted.
+                is_like_training &= not self.graph.is_replacement
+            elif probability < self.state.gate.threshold:
+                result = replace(result, reason=UNCERTAIN_ENTITY_REASON)
+            else:
+                result = replace(proposal.result, confidence=probability)
+                result = self._select_choice(result, question)
+        return None if result.abstained and is_like_training else result
+
+    def _select_choice(self, result: KnowledgeAnswer, question: GraphQuestion) -> KnowledgeAnswer:
+        """Spell `result` as the network's answer if they are equal. With choices, it must be one of them."""
+        if result.abstained:
+            return result
+        for candidate in question.candidates[: None if question.has_choices else 1]:
+            if has_same_items(candidate.answer, result.answer):
+                return replace(result, answer=candidate.answer)
+        if not question.has_choices:
+            return result
+        items = set(map(normalize_answer, result.answer.split("; ")))
+        choices = [c.answer for c in question.candidates if normalize_answer(c.answer) in items]
+        if len(choices) == 1:
+            return replace(result, answer=choices[0])
+        reason = f"The graph's answer matches {len(choices)} of the choices."
+        return KnowledgeAnswer(reason=reason, query=result.query)

@@ -1,91 +1,84 @@
-"""Combine the graph's answer with the model's. T is the number of triples whose head may be in an image."""
+"""Estimate whether an image route's answer is correct, and fit the threshold for citing it."""
 
-from collections import defaultdict
-from collections.abc import Sequence, Set
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from enum import IntEnum
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..data.answers import normalize_answer
-from ..data.triples import Triple
+from ..knowledge import KnowledgeAnswer
 from ..models.base import Candidate
-from .index import get_entity_key
-from .reasoner import Route
+from ..modules.lbfgs import minimize_loss
+from .config import GateState
+from .text import hash_texts, split_phrases
 
-MIN_MODEL_PROBABILITY = 0.01
-# The weights before validation questions adjust them. See `score_tails` and `get_features`.
-FUSION_PRIOR = (0.0, -1.0)
-GATE_PRIOR = (1.0, 1.0, 1.0, 0.5, -0.5, 2.0)
+MIN_PRECISION = 0.9
 
 
-@dataclass(frozen=True)
-class GraphProposal:
+class Route(IntEnum):
+    SUBJECT = 0  # "How is this disease treated?"
+    SELECTION = 1  # "Which organ in the picture stores urine?"
+    PRESENCE = 2  # "Is there an organ that stores urine?"
+
+
+class GraphProposal(NamedTuple):
     route: Route
-    answer: str
-    probability: float
-    facts: tuple[Triple, ...]  # empty if the question names an entity that has no such triple
+    result: KnowledgeAnswer
+    probability: float  # that the grounder found the right entities
 
 
-class AnswerGate(nn.Module):
-    """A logistic gate whose features are independent of tail values, so it is invariant to tail edits."""
-
-    fusion_weights: Tensor
-    gate_weights: Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("fusion_weights", torch.tensor(FUSION_PRIOR))
-        self.register_buffer("gate_weights", torch.tensor(GATE_PRIOR))
-        self.learned_tails: list[set[str]] = []
-
-    def set_triples(
-        self, triples: Sequence[Triple], training_triples: Sequence[Triple], known_tails: Set[str]
-    ) -> None:
-        """Store each triple's training tails that are in `known_tails`, matched by head and relation."""
-        tails_by_key = defaultdict(set)
-        for head, relation, tail, _ in training_triples:
-            tails_by_key[head.casefold(), get_entity_key(relation)].add(tail)
-        self.learned_tails = []
-        for head, relation, tail, _ in triples:
-            tails = tails_by_key[head.casefold(), get_entity_key(relation)]
-            answers = map(normalize_answer, [tail] if tail in tails else tails)
-            self.learned_tails.append({answer for answer in answers if answer in known_tails})
-
-    def get_model_evidence(self, candidates: Sequence[Candidate]) -> Tensor:
-        """Return (T, 2): whether a triple's tail is a training answer, and if so its log-probability."""
-        probabilities: dict[str, float] = defaultdict(float)
-        for answer, probability in candidates:
-            probabilities[normalize_answer(answer)] += probability
-        totals = torch.tensor(
-            [sum(probabilities.get(tail, 0.0) for tail in tails) for tails in self.learned_tails]
-        )
-        is_learned = torch.tensor(list(map(bool, self.learned_tails))).float()
-        evidence = torch.stack([is_learned, is_learned * (totals + MIN_MODEL_PROBABILITY).log()], dim=1)
-        return evidence.to(self.fusion_weights.device)
-
-    def get_features(self, proposal: GraphProposal, model_answer: Candidate) -> Tensor:
-        """Return the one-hot route, both log-odds, and whether `model_answer` is a training tail."""
-        routes = [proposal.route == route for route in (Route.TAIL, Route.HEAD, Route.EXISTS)]
-        log_odds = torch.tensor([proposal.probability, model_answer.probability]).logit(eps=0.01)
-        answer = normalize_answer(model_answer.answer)
-        is_counted = routes[0] and any(answer in tails for tails in self.learned_tails)
-        return torch.tensor([*routes, *log_odds.tolist(), is_counted], dtype=torch.float)
-
-    def forward(self, proposal: GraphProposal, model_answer: Candidate) -> bool:
-        """Return whether `proposal` replaces the model's answer."""
-        if proposal.route == Route.NAMED:
-            return True
-        return bool(self.get_features(proposal, model_answer) @ self.gate_weights.cpu() > 0)
+def has_same_items(first: str, second: str) -> bool:
+    """Return whether two answers list the same items, in any order."""
+    first_items, second_items = (set(map(normalize_answer, split_phrases(text))) for text in (first, second))
+    return first_items == second_items
 
 
-def score_tails(log_probs: Tensor, model_evidence: Tensor, fusion_weights: Tensor) -> Tensor:
-    """Return log-probabilities over the triples, with the model's answer as evidence for the head.
+def compute_gate_features(
+    proposal: GraphProposal, network_answer: Candidate, learned_facts: Collection[int]
+) -> Tensor:
+    """Return the one-hot route, the proposal's log-odds, and the network's support and objection.
 
-    The probability of a tail that the model learned is multiplied by (the model's probability / pivot) to the
-    power of an exponent, where the pivot is at most 1. Any other tail keeps its score.
+    For `Route.SUBJECT`, the network is compared with the tail that it was trained on, so editing that tail
+    changes no feature. It cannot object to a fact that it never learned.
     """
-    exponent, log_pivot = F.softplus(fusion_weights[0]), F.logsigmoid(fusion_weights[1])
-    is_learned, model_log_probs = model_evidence.unbind(-1)
-    return (log_probs + exponent * (model_log_probs - is_learned * log_pivot)).log_softmax(-1)
+    result, is_learned = proposal.result, True
+    is_supported = has_same_items(result.answer, network_answer.answer)
+    if proposal.route == Route.SUBJECT:
+        is_learned = any(hash_texts(*fact[:2]) in learned_facts for fact in result.facts)
+        is_supported |= any(hash_texts(*f[:2], network_answer.answer) in learned_facts for f in result.facts)
+    log_odds = float(torch.tensor(proposal.probability).logit(eps=0.01))
+    objection = network_answer.probability * (is_learned and not is_supported)
+    routes = [proposal.route == route for route in Route]
+    return torch.tensor([*routes, log_odds, is_supported, objection], dtype=torch.float)
+
+
+def compute_gate_probability(gate: GateState, features: Tensor) -> float:
+    return float((features @ torch.tensor(gate.weights)).sigmoid())
+
+
+def fit_gate_state(features: Sequence[Tensor], is_correct: Sequence[bool]) -> GateState:
+    """Fit a logistic regression, and the lowest threshold that gives `MIN_PRECISION`.
+
+    The threshold is at least the default. If none gives that precision, it is at least `MIN_PRECISION`.
+    """
+    default_gate = GateState()
+    if not features:
+        return default_gate
+    inputs, targets = torch.stack(list(features)), torch.tensor(is_correct).float()
+    prior = torch.tensor(default_gate.weights)
+
+    def compute_loss(weights: Tensor) -> Tensor:
+        loss = F.binary_cross_entropy_with_logits(inputs @ weights, targets, reduction="sum")
+        return loss + (weights - prior).square().sum() / 2
+
+    weights = minimize_loss(compute_loss, prior)
+    probabilities = (inputs @ weights).sigmoid()
+    thresholds = torch.arange(default_gate.threshold, 1, 0.01)
+    is_cited = (probabilities >= thresholds[:, None]).float()
+    is_precise = is_cited @ targets >= MIN_PRECISION * is_cited.sum(1)
+    is_precise &= is_cited.any(1) | (thresholds >= MIN_PRECISION)
+    threshold = thresholds[is_precise].min() if is_precise.any() else 1.0
+    return GateState(weights=weights.tolist(), threshold=round(float(threshold), 2))

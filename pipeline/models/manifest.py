@@ -15,7 +15,7 @@ from ..paths import NOTE_FILE
 
 CONFIG_FILE = "config.json"
 CONCEPTS_FILE = "concepts.json"  # only in the output of `pretrain`
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 STAGE_ONE = "stage_one"
 
 # Format 1 did not serialize the reranker's constants. Models in that format used these values.

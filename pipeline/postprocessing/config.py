@@ -1,6 +1,6 @@
 """Settings and saved state of the postprocessing. This module does not import torch."""
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PositiveInt
 
 from ..graph_answers.config import GraphAnswerState
 
@@ -43,8 +43,14 @@ class RerankerState(BaseModel, extra="forbid", frozen=True):
     constants: RerankerConstants = RerankerConstants()
 
 
+class QuestionDetectorState(BaseModel, extra="forbid", frozen=True):
+    bucket_count: PositiveInt
+    buckets: list[int]  # those of the training words
+
+
 class PostprocessingConfig(BaseModel, extra="forbid", frozen=True):
     opinions: RerankerSettings = RerankerSettings()
     reranker: RerankerState | None = None  # None if disabled in the settings or by validation
     graph_answers: GraphAnswerState | None = None
     ood_shape: tuple[int, ...] | None = None  # of the out-of-distribution detector's components
+    question_detector: QuestionDetectorState | None = None  # None in formats 1 and 2

@@ -1,15 +1,15 @@
-"""Fit the postprocessing of a trained model: reranker, graph gate, calibration and OOD detection."""
+"""Fit the postprocessing of a trained model: reranker, graph gate, calibration and detectors."""
 
 import logging
 from collections.abc import Mapping, Sequence
 
 import polars as pl
-from torch import Tensor
 
 from ..data.accuracy import compute_exact_match
 from ..data.images.image_cache import ImageCache
 from ..errors import InputError
 from ..graph_answers.answerer import GraphAnswerer
+from ..graph_answers.config import GateState
 from ..graph_answers.training.fitting import fit_gate
 from ..models.base import Candidate, VQAModel
 from ..models.feature_caches import create_feature_reader
@@ -18,7 +18,8 @@ from ..modules.feature_scaler import pool_features
 from .calibration import PlattScaling
 from .config import RerankerSettings
 from .ood_detector import OODDetector
-from .predictor import GRAPH_CANDIDATE_COUNT, Answer, Predictor, predict_rows
+from .predictor import Answer, Predictor, predict_rows
+from .question_detector import fit_question_detector
 from .reranker import fit_reranker
 
 logger = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ class PostprocessingFitter:
     def __init__(self, reranker_settings: RerankerSettings, seed: int) -> None:
         self.reranker_settings, self.seed = reranker_settings, seed
         self.uses_reranker, self.calibration = reranker_settings.is_enabled, PlattScaling()
-        self.gate_state: dict[str, Tensor] = {}
+        self.gate = GateState()
         self.validation_predictions: list[str] = []  # of the predictor that was fitted with validation rows
 
     def fit_predictor(
@@ -59,33 +60,30 @@ class PostprocessingFitter:
                 logger.info("The reranker is dropped: validation accuracy is significantly higher without it")
                 self.uses_reranker, predictor.reranker, answers = False, None, []
 
-        if answerer:
-            if validation_rows is not None:
-                answers = predict_rows(predictor, caches, validation_rows, GRAPH_CANDIDATE_COUNT - 1)
-                candidates = [
-                    [Candidate(a.answer, a.confidence or 0) for a in (top_answer, *top_answer.runners_up)]
-                    for top_answer in answers
-                ]
-                fit_gate(answerer, validation_rows, candidates, create_feature_reader(model, caches))
-                self.gate_state = answerer.gate.state_dict()
-            answerer.gate.load_state_dict(self.gate_state)
-            predictor.graph_answerer, answers = answerer, []
-
         if validation_rows is not None:
             answers = answers or predict_rows(predictor, caches, validation_rows)
-            self.validation_predictions = [answer.answer for answer in answers]
-            is_correct = compute_exact_match(validation_rows, self.validation_predictions)
-            confidences = pl.Series([answer.confidence for answer in answers], dtype=pl.Float64)
-            self.calibration.fit(
-                confidences.drop_nulls().to_list(), is_correct.filter(confidences.is_not_null()).to_list()
-            )
-        predictor.calibration = self.calibration
+            candidates = [Candidate(answer.answer, answer.confidence or 0) for answer in answers]
+            is_correct = compute_exact_match(validation_rows, [answer.answer for answer in answers])
+            self.calibration.fit([candidate.probability for candidate in candidates], is_correct.to_list())
+            if answerer:
+                self.gate = fit_gate(
+                    answerer, validation_rows, candidates, create_feature_reader(model, caches)
+                )
+        if answerer:
+            answerer.state = answerer.state.model_copy(update={"gate": self.gate})
+        predictor.calibration, predictor.graph_answerer = self.calibration, answerer
+        predictor.question_detector = fit_question_detector(
+            [*train_rows["question"], *train_rows["answers"].explode().drop_nulls()]
+        )
         name, encoder = next(iter(model.image_encoders.items()))
         vectors = sample_image_features(
             encoder, train_rows, lambda rows: caches[name].read(rows["image"].to_list()), pool_features
         )
         detector = OODDetector.from_vectors(vectors)
         predictor.ood_detector = detector and detector.to(model.device)
+        if validation_rows is not None:
+            answers = predict_rows(predictor, caches, validation_rows) if answerer else answers
+            self.validation_predictions = [answer.answer for answer in answers]
         return predictor
 
 

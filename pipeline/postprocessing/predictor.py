@@ -13,40 +13,51 @@ from ..data.answers import normalize_answer
 from ..data.batching.batches import QuestionSamples
 from ..data.batching.collators import QuestionCollator
 from ..data.images.image_cache import ImageCache
-from ..data.triples import Triple
 from ..errors import InputError
-from ..graph_answers.answerer import GraphAnswerer
+from ..graph_answers.answerer import UNFAMILIAR_IMAGE_REASON, GraphAnswerer, GraphQuestion
 from ..graph_answers.embedder import ENCODER_ROLE
-from ..graph_answers.gate import GraphProposal
+from ..graph_answers.storage import migrate_format_2, read_graph, write_graph
+from ..knowledge import KnowledgeAnswer, Query, RelationEntry, Triple, TripleStore
 from ..models.base import Candidate, VQAModel
-from ..models.manifest import parse_saved_config, read_manifest
+from ..models.manifest import parse_saved_config, read_format_version, read_manifest
 from ..models.prediction import encode_sample_images, iter_sample_batches, rank_choices
 from ..models.serialization import load_weights
 from ..modules.text_encoder import TextEncoder
 from ..registry import get_model_class, list_model_names
 from .calibration import PlattScaling
-from .config import PostprocessingConfig, RerankerSettings
+from .config import PostprocessingConfig, QuestionDetectorState, RerankerSettings
 from .ood_detector import OODDetector
+from .question_detector import list_unfamiliar_words
 from .reranker import AnswerReranker
 
-GRAPH_CANDIDATE_COUNT = 4  # fixed, so that requesting runners-up changes no answer
+UNFAMILIAR_QUESTION_REASON = "The question is unlike the training data, which never mentions {}."
 
 
 @dataclass(frozen=True)
 class Answer:
     answer: str
-    confidence: float | None  # the calibrated probability that it is correct; None out of distribution
+    confidence: float | None  # None for an abstention, and out of distribution
     runners_up: tuple[Answer, ...] = ()
     network_answer: str = ""  # the model's answer before any reranking or graph answering
     facts: tuple[Triple, ...] = ()  # the triples that produced the answer, if the graph did
+    total: int = 0  # the number of facts before a long answer was cut
+    abstained: bool = False  # the graph cannot answer a knowledge question, and `answer` is "unknown"
+    reason: str | None = None  # why `confidence` is None
+    query: Query | None = None  # how the graph read the question; None if the network answered
+
+    @classmethod
+    def from_knowledge(cls, result: KnowledgeAnswer, network_answer: str = "") -> Self:
+        return cls(**vars(result), network_answer=network_answer)
 
     @property
     def in_distribution(self) -> bool:
         return self.confidence is not None
 
     def __str__(self) -> str:
+        if self.abstained:
+            return f"{self.answer}: {self.reason}"
         if self.confidence is None:
-            return f"{self.answer} (unreliable: the image or question is unlike the training data)"
+            return f"{self.answer} (unreliable: {self.reason})"
         return f"{self.answer} ({self.confidence:.0%})"
 
     def to_dict(self) -> dict[str, Any]:
@@ -63,6 +74,10 @@ class Answer:
             "runners_up": alternatives,
             "in_distribution": self.in_distribution,
             "facts": facts,
+            "total": self.total,
+            "abstained": self.abstained,
+            "reason": self.reason,
+            "query": self.query.to_dict() if self.query else None,
         }
 
 
@@ -75,27 +90,47 @@ class Predictor:
     calibration: PlattScaling = field(default_factory=PlattScaling)
     ood_detector: OODDetector | None = None
     graph_answerer: GraphAnswerer | None = None
+    question_detector: QuestionDetectorState | None = None
 
     @classmethod
     def from_pretrained(
-        cls, directory: Path, device: torch.device | str = "cpu", triples: Sequence[Triple] | None = None
+        cls,
+        directory: Path,
+        device: torch.device | str = "cpu",
+        triples: TripleStore | None = None,
+        relations: Mapping[str, RelationEntry] | None = None,
     ) -> Self:
-        """Load a fine-tuned model without network access. `triples` override the saved triples."""
+        """Load a fine-tuned model without network access.
+
+        `triples` replace the saved triples, and each of `relations` replaces the saved entry of its name.
+        """
         kind, settings = read_manifest(directory, *list_model_names())
-        model = get_model_class(kind).from_pretrained(directory)
-        config = parse_saved_config(PostprocessingConfig, settings.get("postprocessing", {}), directory)
+        model, postprocessing = (
+            get_model_class(kind).from_pretrained(directory),
+            settings.get("postprocessing", {}),
+        )
+        saved_triples = None
+        if read_format_version(directory) == 2 and postprocessing.get("graph_answers"):
+            postprocessing["graph_answers"], saved_triples = migrate_format_2(postprocessing["graph_answers"])
+        config = parse_saved_config(PostprocessingConfig, postprocessing, directory)
         reranker = AnswerReranker(config.opinions, config.reranker) if config.reranker else None
         predictor = cls(model, model.create_collator(), config.opinions, reranker)
         predictor.ood_detector = OODDetector(*config.ood_shape) if config.ood_shape else None
+        predictor.question_detector = config.question_detector
         if state := config.graph_answers:
             encoder = TextEncoder(state.settings.text_encoder, model.backbones, ENCODER_ROLE)
             predictor.graph_answerer = GraphAnswerer(state, encoder)
-        elif triples:
+        elif triples or relations:
             raise InputError(f"{directory} was trained without `graph_answers`, so it cannot use triples.")
         load_weights(predictor._get_postprocessors(), directory)
         predictor._get_postprocessors().to(device).eval()
         if predictor.graph_answerer:
-            predictor.graph_answerer.set_triples(triples)
+            graph = read_graph(directory, triples or saved_triples)
+            predictor.graph_answerer.set_graph(
+                replace(
+                    graph, relations={**graph.relations, **(relations or {})}, is_replacement=bool(triples)
+                )
+            )
         model.requires_grad_(False).to(device)
         return predictor
 
@@ -104,9 +139,15 @@ class Predictor:
         graph_state = self.graph_answerer.state if self.graph_answerer else None
         ood_shape = self.ood_detector.components.shape if self.ood_detector else None
         config = PostprocessingConfig(
-            opinions=self.reranker_settings, reranker=state, ood_shape=ood_shape, graph_answers=graph_state
+            opinions=self.reranker_settings,
+            reranker=state,
+            ood_shape=ood_shape,
+            graph_answers=graph_state,
+            question_detector=self.question_detector,
         )
         self.model.save_pretrained(directory, self._get_postprocessors().state_dict(), config)
+        if self.graph_answerer:
+            write_graph(self.graph_answerer.graph, directory)
 
     def _get_postprocessors(self) -> nn.ModuleDict:
         modules = {
@@ -126,39 +167,41 @@ class Predictor:
         if self.reranker:
             model_candidates, candidates = self.reranker(model, batch, samples.questions)
         else:
-            k = GRAPH_CANDIDATE_COUNT if self.graph_answerer else 1 + runner_up_count
-            model_candidates = candidates = model.predict_top_k(batch, k)
+            model_candidates = candidates = model.predict_top_k(batch, 1 + runner_up_count)
         for index, choices in enumerate(samples.choices):
             if choices:
                 model_candidates[index] = candidates[index] = rank_choices(
                     model, self.collator, samples, index
                 )
-        facts: list[tuple[Triple, ...]] = [()] * len(candidates)
-        in_distribution = [True] * len(candidates)
-        if self.ood_detector:
-            in_distribution = self.ood_detector(features)[batch.image_indices].tolist()
-        if answerer := self.graph_answerer:
-            candidates = list(candidates)
-            proposals = answerer(samples.questions, features, batch.image_indices, candidates)
-            for index, proposal in enumerate(proposals):
-                choices = samples.choices[index] if samples.choices else ()
-                if proposal and not answerer.vocabulary.accepts_proposal(samples.questions[index], proposal):
-                    in_distribution[index] = False  # the network has not learned this entity's facts either
-                elif proposal and answerer.gate(proposal, candidates[index][0]):
-                    candidates[index], facts[index] = merge_proposal(proposal, candidates[index], choices)
+        is_image_familiar = self.ood_detector(features) if self.ood_detector else torch.ones(len(features))
+        confidences, answers = self.calibration([row[0].probability for row in candidates]), []
+        for index, image_index in enumerate(batch.image_indices.tolist()):
+            question = GraphQuestion(
+                samples.questions[index],
+                features[image_index],
+                candidates[index],
+                has_choices=bool(samples.choices and samples.choices[index]),
+                is_image_familiar=bool(is_image_familiar[image_index]),
+            )
+            answer = self._select_answer(question, confidences[index], runner_up_count)
+            answers.append(replace(answer, network_answer=model_candidates[index][0].answer))
+        return answers
 
-        probabilities = self.calibration([row[0].probability for row in candidates])
-        confidences = [
-            p if is_known else None for p, is_known in zip(probabilities, in_distribution, strict=True)
-        ]
-        return [
-            replace(
-                create_answer(row[: 1 + runner_up_count], confidence, model_row[0].answer), facts=row_facts
-            )
-            for row, confidence, model_row, row_facts in zip(
-                candidates, confidences, model_candidates, facts, strict=True
-            )
-        ]
+    def _select_answer(self, question: GraphQuestion, confidence: float, runner_up_count: int) -> Answer:
+        """Return the graph's answer or abstention, or else the network's, flagged if it is unreliable."""
+        candidates, reasons = (
+            question.candidates,
+            [UNFAMILIAR_IMAGE_REASON] * (not question.is_image_familiar),
+        )
+        if self.question_detector:
+            if words := list_unfamiliar_words(self.question_detector, question.text):
+                reasons.append(UNFAMILIAR_QUESTION_REASON.format(", ".join(map(repr, words))))
+            question = replace(question, is_text_familiar=not words)
+        if self.graph_answerer and (result := self.graph_answerer(question)):
+            return Answer.from_knowledge(result)
+        if reasons:
+            return Answer(candidates[0].answer, None, reason=" ".join(reasons))
+        return create_answer(candidates[: 1 + runner_up_count], confidence)
 
 
 def predict_rows(
@@ -170,34 +213,12 @@ def predict_rows(
     return [answers[index] for index in range(rows.height)]
 
 
-def merge_proposal(
-    proposal: GraphProposal, candidates: list[Candidate], choices: Sequence[str]
-) -> tuple[list[Candidate], tuple[Triple, ...]]:
-    """Return `candidates` with `proposal` ranked first, and its facts, unless `choices` exclude it."""
-    normalized_answer = normalize_answer(proposal.answer)
-    matching_candidates = [
-        candidate for candidate in candidates if normalize_answer(candidate.answer) == normalized_answer
-    ]
-    if choices and not matching_candidates:
-        return candidates, ()
-    best_candidate = Candidate(
-        matching_candidates[0].answer if matching_candidates else proposal.answer,
-        max([proposal.probability, *(c.probability for c in matching_candidates)]),
-    )
-    return [
-        best_candidate,
-        *(candidate for candidate in candidates if candidate not in matching_candidates),
-    ], proposal.facts
-
-
-def create_answer(candidates: Sequence[Candidate], confidence: float | None, network_answer: str) -> Answer:
+def create_answer(candidates: Sequence[Candidate], confidence: float) -> Answer:
     """Distribute `1 - confidence` over the alternatives in proportion to their uncalibrated probabilities.
 
     An alternative's ratio to the answer is capped at its uncalibrated ratio, and at 1.
     """
     best_candidate, *other_candidates = candidates
-    if confidence is None:
-        return Answer(best_candidate.answer, None, (), network_answer)
     excluded_answers = ("", normalize_answer(best_candidate.answer))
     alternatives: dict[str, Candidate] = {}
     for alternative in sorted(other_candidates, key=lambda candidate: -candidate.probability):
@@ -210,4 +231,4 @@ def create_answer(candidates: Sequence[Candidate], confidence: float | None, net
         confidence / max([best_candidate.probability, *probabilities, 1e-12]),
     )
     alternative_answers = (Answer(text, min(confidence, scale * p)) for text, p in alternatives.values())
-    return Answer(best_candidate.answer, confidence, tuple(alternative_answers), network_answer)
+    return Answer(best_candidate.answer, confidence, tuple(alternative_answers))

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..data.download.catalog import CATALOG
 from ..models.origin import PRIVATE_DATA_HEADING
-from ..paths import ARTIFACTS, get_fold_name
+from ..paths import ALIASES_FILE, ARTIFACTS, TRIPLES_FILE, get_fold_name
 from ..provenance import Provenance, SourceProvenance, TriplesProvenance
 from .formatting import describe_folds, format_audit, format_score_rows
 from .runs import Run, RunGroup
@@ -19,14 +19,17 @@ PRIVATE_DATA_NOTICE = (
     "they hold a vector of each training image and question, with its answer. Share with care."
 )
 UMLS_NOTICE = (
-    "- **Holds licensed content.** config.json lists UMLS concept names and facts. Share it only as the UMLS "
-    "license and its source vocabularies allow."
+    "- **Holds licensed content.** {} UMLS concept names. Share the model only as the UMLS license and its "
+    "source vocabularies allow."
 )
-PRIVATE_TRIPLES_NOTICE = "- **Holds private triples.** config.json lists every one. Share with care."
+PRIVATE_TRIPLES_NOTICE = (
+    f"- **Holds private triples.** {TRIPLES_FILE} lists every one, and config.json and {ALIASES_FILE} name "
+    "some of their entities. Share with care."
+)
 RERANKER_DROPPED_NOTICE = "Its reranker was dropped, because it significantly lowered validation accuracy."
 LIMITATIONS = """\
 - For research only. This is not a medical device, and no answer should guide a patient's care.
-- It answers every question. An image unlike its training images is usually flagged, but not always.
+- An image or a question unlike its training data is usually flagged, but not always.
 - Confidence was calibrated on this dataset's validation questions, and does not carry over to other data.
 - Scores are exact matches after one normalisation. Questions must be in English.
 - The pretrained checkpoints named in config.json have licences of their own."""
@@ -101,13 +104,21 @@ def _format_triples_source(
         return []
     if triples["origin"] == "slake":
         source = SourceProvenance(format="slake", private=False, synthetic=triples["synthetic"])
-        return [f"- Triples: the KG directory of {_format_attribution(source)}."]
-    if triples["origin"] == "knowledge":
-        line = "- Triples: the files of `knowledge.path`, under their makers' license."
-        return [line, PRIVATE_TRIPLES_NOTICE] if triples["private"] else [line]
-    assert terminology
-    line = f"- Triples: the caption graph's facts, from {_format_attribution(terminology)}."
-    return [line, UMLS_NOTICE] if terminology["format"] == "umls" and not terminology["synthetic"] else [line]
+        lines = [f"- Triples: the KG directory of {_format_attribution(source)}."]
+    elif triples["origin"] == "knowledge":
+        lines = ["- Triples: the files of `knowledge.path`, under their makers' license."]
+        lines += [PRIVATE_TRIPLES_NOTICE] * triples["private"]
+    else:
+        assert terminology
+        lines = [f"- Triples: the caption graph's facts, from {_format_attribution(terminology)}."]
+    if not (terminology and triples["has_aliases"]):
+        return lines
+    lines.append(f"- Aliases: {_format_attribution(terminology)}.")
+    if terminology["format"] == "umls" and not terminology["synthetic"]:
+        has_facts = triples["origin"] == "terminology"
+        files = f"{TRIPLES_FILE} and {ALIASES_FILE} list" if has_facts else f"{ALIASES_FILE} lists"
+        lines.append(UMLS_NOTICE.format(files))
+    return lines
 
 
 def _format_score_table(run: Run, display_name: str) -> str:

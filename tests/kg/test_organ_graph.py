@@ -1,5 +1,6 @@
 import json
 
+import polars as pl
 import pytest
 
 from kg.errors import InputError
@@ -14,10 +15,14 @@ from kg.organ_graph import (
 ORGAN, FINDING = ["Anatomical Structure"], ["Finding"]
 
 
+def create_table(triples):
+    return pl.DataFrame(triples, ["head", "relation", "tail"], orient="row") if triples else None
+
+
 def create_organ_graph(factory, graph_directory=None, triples=None):
     output_directory = factory.create_directory()
     config = OrganGraphConfig(path=triples and output_directory)
-    build_organ_graph(config, triples, graph_directory, output_directory)
+    build_organ_graph(config, create_table(triples), graph_directory, output_directory)
     return json.loads((output_directory / "graph.json").read_text())
 
 
@@ -80,5 +85,5 @@ def test_statistics_and_graph_name_source(factory, tmp_path, name, expected):
     (tmp_path / "en_a.csv").touch()
     config = OrganGraphConfig(path=name and tmp_path / name)
     triples = name and [("Cyst", "location", "Liver")]
-    statistics = build_organ_graph(config, triples, write_caption_graph(factory), tmp_path)
+    statistics = build_organ_graph(config, create_table(triples), write_caption_graph(factory), tmp_path)
     assert statistics["source"] == json.loads((tmp_path / "graph.json").read_text())["source"] == expected

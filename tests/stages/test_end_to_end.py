@@ -178,7 +178,7 @@ def test_format_1_directories_serve_as_start_from(project, checkpoints):
 
     continue_training("mmcap", "kg_cmi")
     assert_has_frozen_weights_of("mmcap", "mmcap")
-    assert read_config("mmcap")["gate"] and read_config("mmcap")["format_version"] == 2
+    assert read_config("mmcap")["gate"] and read_config("mmcap")["format_version"] == 3
 
 
 @pytest.mark.slow

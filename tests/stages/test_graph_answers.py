@@ -18,6 +18,8 @@ def test_answers_cite_editable_triples_and_knowledge_change_trains_no_network(pr
     assert not all(row["facts"] for row in rows)
     assert "Fact: " in (project / "reports/citation.txt").read_text()
 
+    assert (project / f"artifacts/models/{RUN_NAME}/triples.parquet").is_file()
+
     (project / "facts.csv").write_text("Gout,treatment,colchicine\n")
     expected_fact = {"head": "Gout", "relation": "treatment", "tail": "colchicine", "source": "facts.csv"}
     image, question = "data/small/slake/imgs/demo0/source.jpg", "What is the treatment of gout?"

@@ -7,8 +7,12 @@ import polars as pl
 import pytest
 import yaml
 
+from kg.terminology.config import TerminologyConfig
+from kg.terminology.reader import read_terminology
 from pipeline.errors import InputError
+from pipeline.graph_answers.storage import read_graph
 from pipeline.json_io import read_json, write_json
+from pipeline.knowledge import Knowledge
 from pipeline.paths import ARTIFACTS
 from pipeline.project.study import apply_overrides
 from stages import check, triples
@@ -57,6 +61,23 @@ def test_knowledge_changes_only_triples_and_provenance(check_records):
     triples.run_stage(Stage("triples", ["demo"]), "demo")
     expected = [("Cyst", "treatment", "drainage", "facts.csv")]
     assert pl.read_parquet(ARTIFACTS.get_triples("demo")).rows() == expected
+
+
+def test_triples_stage_applies_columns_and_keeps_relations_and_aliases(check_records):
+    Path("facts.csv").write_text("b,c,a\ntreatment,aspirin,myocardial infarction\n")
+    Path("relations.yaml").write_text("treatment: [What mends HEAD?]\n")
+    columns = {"head": "a", "relation": "b", "tail": "c"}
+    check_records({"knowledge": {"path": "facts.csv", "columns": columns, "relations": "relations.yaml"}})
+    Path("terms.obo").write_text(
+        '[Term]\nid: X:1\nname: myocardial infarction\nsynonym: "heart attack" EXACT []\n'
+    )
+    ARTIFACTS.terminology.mkdir(parents=True, exist_ok=True)
+    read_terminology(TerminologyConfig(format="obo", path="terms.obo"), ARTIFACTS.terminology)
+    triples.run_stage(Stage("triples", ["demo"]), "demo")
+    graph = read_graph(ARTIFACTS.get_triples("demo").parent)
+    knowledge = Knowledge(graph.store, None, graph.aliases, graph.relations)
+    assert knowledge.ask("What mends a heart attack?").answer == "aspirin"
+    assert "/relations.yaml" in Path(".git/info/exclude").read_text()
 
 
 def test_each_dataset_uses_own_graphs_and_never_borrows_synthetic_ones(check_records):
@@ -114,6 +135,7 @@ def test_private_triples_are_excluded_from_git_push_and_gallery(check_records):
     ("overrides", "message"),
     [
         ({"knowledge": {"path": "absent.csv", "public": True}}, "knowledge: absent.csv does not exist"),
+        ({"knowledge": {"path": "facts.csv", "relations": "absent.yaml"}}, "absent.yaml is not a file"),
         ({"mmcap.model.graph_answers.widht": 8}, "graph_answers.widht: unknown key. Did you mean width?"),
         ({"mmcap.model.graph_answers": "sure"}, "expected true, false"),
     ],

@@ -1,7 +1,7 @@
 """Train the entity grounder, from boxes and from the names in questions and answers. I images, V concepts."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import batched
 
 import numpy as np
@@ -11,28 +11,35 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...data.answers import normalize_answer
-from ...data.triples import Triple
 from ...training.config import TrainingConfig
 from ...training.optimizer import run_steps
 from ..answerer import GraphAnswerer
-from ..index import TripleIndex, split_phrases
+from ..text import list_stems, split_phrases
 
 # Set for SLAKE and MiniLM, on validation questions only.
 CONFIG = TrainingConfig(steps=1, batch_size=16, learning_rate=2e-3, weight_decay=0.1, clip=5)
 AUGMENTED_FRACTION = 0.3
 BOX_LOSS_WEIGHT = 2
-CONTEXT_WEIGHT = 0.7
 MAX_SCALER_IMAGES = 256
 
 # Maps image keys and an optional view offset to encoder features (I, P, C), on the training device.
 FeatureReader = Callable[[Sequence[str], int | None], Tensor]
 
 
+def find_named_concepts(concepts: Sequence[str], texts: Iterable[str]) -> dict[str, list[int]]:
+    """Return the indices of the concepts whose names occur in each of `texts`, including nested names."""
+    names = [f" {' '.join(list_stems(concept))} " for concept in concepts]
+    stemmed_texts = {text: f" {' '.join(list_stems(text))} " for text in set(texts)}
+    return {
+        text: [index for index, name in enumerate(names) if name in stems]
+        for text, stems in stemmed_texts.items()
+    }
+
+
 def create_presence_labels(
     concepts: Sequence[str], images: list[str], rows: pl.DataFrame, boxes: pl.DataFrame
 ) -> Tensor:
     """Return multi-hot labels (I, V), from box labels, answers, and questions not answered "no"."""
-    names = TripleIndex([Triple(name, "", "", "") for name in concepts])
     image_to_row, labels = (
         {image: row for row, image in enumerate(images)},
         torch.zeros(len(images), len(concepts)),
@@ -41,7 +48,7 @@ def create_presence_labels(
     for image, question, answer in rows.select("image", "question", "answer").iter_rows():
         texts += [(image, phrase) for phrase in split_phrases(answer)]
         texts += [(image, question)] * (normalize_answer(answer) != "no")
-    columns = {text: names.list_named_heads(text) for text in {text for _, text in texts}}
+    columns = find_named_concepts(concepts, (text for _, text in texts))
     for image, text in texts:
         labels[image_to_row[image], columns[text]] = 1
     return labels
@@ -61,11 +68,10 @@ def train_grounder(
         rows["image"].unique().sort().to_list(),
     )
     labels = create_presence_labels(concepts, images, rows, boxes).to(answerer.device)
-    names, centers = TripleIndex([Triple(name, "", "", "") for name in concepts]), grounder.get_cell_centers()
+    box_concepts, centers = find_named_concepts(concepts, boxes["name"]), grounder.get_cell_centers()
     boxes_by_image: dict[str, list[tuple[int, list[float]]]] = defaultdict(list)
     for image, name, *box in boxes.select("image", "name", "left", "top", "right", "bottom").iter_rows():
-        boxes_by_image[image] += [(column, box) for column in names.list_named_heads(name)]
-    initialize_concept_shift(answerer, labels)
+        boxes_by_image[image] += [(column, box) for column in box_concepts[name]]
     grounder.image_tokens.fit_scaler(read_features(images[:: 1 + len(images) // MAX_SCALER_IMAGES], None))
 
     def compute_loss() -> Tensor:
@@ -74,9 +80,7 @@ def train_grounder(
         # An augmented view moves the boxes, so it trains only presence.
         is_augmented = rng.random() < AUGMENTED_FRACTION
         features = read_features(keys, int(rng.integers(1 << 30)) if is_augmented else None)
-        presence_logits, location_logits = grounder(
-            features, answerer.knowledge.visual_graph.concept_embeddings
-        )
+        presence_logits, location_logits = grounder(features, answerer.concept_embeddings)
         loss = F.binary_cross_entropy_with_logits(presence_logits, labels[indices], reduction="sum")
         batch_boxes = [
             (row, *concept_box) for row, key in enumerate(keys) for concept_box in boxes_by_image[key]
@@ -92,14 +96,6 @@ def train_grounder(
         return loss / len(keys)
 
     run_steps(grounder, CONFIG, answerer.state.settings.grounding_steps, compute_loss)
-
-
-@torch.no_grad()
-def initialize_concept_shift(answerer: GraphAnswerer, presence_labels: Tensor) -> None:
-    """Set `concept_shift` to the mean embedding of co-occurring concepts, to disambiguate links."""
-    co_occurrence = (presence_labels.T @ presence_labels).fill_diagonal_(0)
-    context = F.normalize(co_occurrence @ answerer.knowledge.visual_graph.concept_embeddings, dim=1)
-    answerer.reasoner.concept_shift.copy_(CONTEXT_WEIGHT * context)
 
 
 def create_box_targets(boxes: Tensor, cell_centers: Tensor, map_size: int) -> Tensor:

@@ -72,6 +72,7 @@ def _describe_training(plan: Plan, model: str, dataset: str) -> TrainingProvenan
         path = plan.get_triples_path(dataset)
         triples = TriplesProvenance(
             origin="knowledge" if params.knowledge else "slake" if path else "terminology",
+            has_aliases=plan.builds_caption_graph,
             private=bool(params.knowledge and params.knowledge.private),
             synthetic=bool(path and path.is_relative_to(DEMO_DIRECTORY)),
         )

@@ -7,10 +7,10 @@ from typing import Any
 from pydantic import BaseModel
 
 from kg.terminology.config import list_terminology_files
+from kg.triples.readers import list_triple_files
 from pipeline.data.datasets.captions import list_caption_files
 from pipeline.data.datasets.questions import QuestionSource, list_question_files
 from pipeline.data.splits.config import SplitConfig, list_split_files
-from pipeline.data.triples import list_triple_files
 from pipeline.errors import InputError
 from pipeline.evaluation.config import list_external_files, list_scoring_files
 from pipeline.paths import ARTIFACTS, DEMO_DIRECTORY
@@ -91,7 +91,9 @@ def fingerprint_sources(
             )
         if plan.needs_triples(name) and (triples_path := plan.get_triples_path(name)):
             is_private = bool(params.knowledge and params.knowledge.private)
-            knowledge = KnowledgeConfig(path=triples_path)
+            knowledge = (params.knowledge or KnowledgeConfig(path=triples_path)).model_copy(
+                update={"public": False}
+            )
             add_source(f"triples/{name}", "knowledge", knowledge, list_knowledge_files, is_private)
     if external_source := params.external_source:
         add_source("evaluate_external", "external", external_source, list_external_files)

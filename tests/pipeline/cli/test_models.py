@@ -14,8 +14,9 @@ from PIL import Image
 
 from pipeline import load
 from pipeline.cli.main import main
-from pipeline.data.triples import Triple
 from pipeline.errors import InputError
+from pipeline.knowledge import Triple
+from pipeline.postprocessing.predictor import Answer
 
 QUESTION = "Which organ is abnormal?"
 PANEL_WIDTH = 384
@@ -46,9 +47,7 @@ def test_explain_writes_two_panels_and_lists_graph_nodes(run_cli, model_director
 
 def test_commands_pass_triples_and_print_facts(run_cli, monkeypatch, tmp_path):
     fact = Triple("Cyst", "treatment", "drainage", "Formulary p. 3")
-    answer = SimpleNamespace(
-        answer="drainage", network_answer="no", runners_up=(), facts=(fact,), in_distribution=True
-    )
+    answer = Answer("drainage", 0.9, network_answer="no", facts=(fact,))
     heatmap = np.ones((2, 2))
     explanation = SimpleNamespace(answer=answer, heat=heatmap, nodes=[], entity="Cyst", entity_map=heatmap)
     pipeline = SimpleNamespace(
@@ -57,7 +56,9 @@ def test_commands_pass_triples_and_print_facts(run_cli, monkeypatch, tmp_path):
         explain=lambda *arguments: explanation,
     )
     pipelines_by_triples = {Path("facts.csv"): pipeline}
-    monkeypatch.setattr("pipeline.cli.models.load", lambda directory, triples: pipelines_by_triples[triples])
+    monkeypatch.setattr(
+        "pipeline.cli.models.load", lambda directory, triples, **options: pipelines_by_triples[triples]
+    )
     monkeypatch.setattr("pipeline.models.manifest.read_manifest", lambda *arguments: ("mmcap", {}))
     monkeypatch.chdir(tmp_path)
     Image.new("L", (9, 9)).save("scan.png")
@@ -99,7 +100,7 @@ def test_redirected_table_output_is_complete_escaped_and_ignored_by_git(tmp_path
         record | {"id": "2", "prediction": None, "in_distribution": None, "error": "\x9b.png is missing"},
     ]
     pipeline = SimpleNamespace(ask_table=lambda table, images: records)
-    monkeypatch.setattr("pipeline.cli.models.load", lambda directory, triples: pipeline)
+    monkeypatch.setattr("pipeline.cli.models.load", lambda directory, triples, **options: pipeline)
     monkeypatch.setattr(sys, "argv", ["kgvqa", "ask", "model", "table.csv"])
     subprocess.run(["git", "init", "--quiet", tmp_path], check=True)
     with (tmp_path / "answers.csv").open("w", encoding="ascii") as file, monkeypatch.context() as patch:
@@ -107,7 +108,7 @@ def test_redirected_table_output_is_complete_escaped_and_ignored_by_git(tmp_path
         with pytest.raises(SystemExit, match=r"id 2: \\x9b\.png is missing\n1 of 2 rows have no answer"):
             main()
     lines = (tmp_path / "answers.csv").read_text().splitlines()
-    assert lines[1:] == [r"1,l\xe9sion\x1b[2J,,,False,,", r"2,,,,,\x9b.png is missing,"]
+    assert lines[1:] == [r"1,l\xe9sion\x1b[2J,,,False,,,", r"2,,,,,\x9b.png is missing,,"]
     assert "1 of 2 rows have an image or question unlike" in capsys.readouterr().err
     assert not subprocess.check_output(["git", "status", "--porcelain"], cwd=tmp_path)
 

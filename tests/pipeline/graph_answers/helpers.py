@@ -10,11 +10,13 @@ import polars as pl
 import torch
 
 from pipeline.data.batching.collators import load_question_samples
-from pipeline.data.triples import Triple
+from pipeline.graph_answers.answerer import Graph, GraphQuestion
 from pipeline.graph_answers.config import GraphAnswerSettings
 from pipeline.graph_answers.embedder import ENCODER_ROLE
 from pipeline.graph_answers.storage import load_answerer, save_answerer
 from pipeline.graph_answers.training.fitting import GraphInputs, train_graph_answerer
+from pipeline.knowledge import Triple, TripleStore
+from pipeline.models.base import Candidate
 from pipeline.models.feature_caches import create_feature_reader
 from pipeline.modules.backbones import BackboneLoader
 from pipeline.modules.text_encoder import TextEncoder
@@ -75,11 +77,7 @@ def create_rows(records):
 
 
 def create_split(split, cells=range(GRID_SIZE**2)):
-    """Return rows for one image of each lesion in each of `cells`. No answer is `HELD_OUT_TAIL`.
-
-    Every answer is a head or a tail: the random BERT embeds all texts similarly, so any other answer would
-    become a concept that links to arbitrary heads.
-    """
+    """Return rows for one image of each lesion in each of `cells`. No answer is `HELD_OUT_TAIL`."""
     records = []
     for name, tails in LESIONS.items():
         for cell in cells:
@@ -110,7 +108,7 @@ def create_graph_inputs(checkpoints, triples=TRIPLES, boxes=NO_BOXES, step_count
         grounding_steps=step_count,
         reasoning_steps=step_count,
     )
-    return GraphInputs(settings, triples, boxes)
+    return GraphInputs(settings, Graph(TripleStore.from_triples(triples)), boxes)
 
 
 def train_answerer(inputs, rows, grid_size=GRID_SIZE):
@@ -125,13 +123,13 @@ def fit_graph_predictor(fitter, model, inputs, train_rows, validation_rows=None)
     answerer = train_graph_answerer(inputs, train_rows, create_feature_reader(model, caches), encoder, seed=0)
     with TemporaryDirectory() as directory:
         save_answerer(answerer, backbones, Path(directory))
-        answerer = load_answerer(Path(directory), model.backbones, model.device)
+        answerer = load_answerer(Path(directory), inputs.graph, model.backbones, model.device)
     return fitter.fit_predictor(model, train_rows, caches, validation_rows, answerer)
 
 
 def propose_answer(answerer, image, question, grid_size=GRID_SIZE):
     features = SyntheticCache(grid_size).read_features([image])
-    return answerer([question], features, torch.tensor([0]), [[]])[0]
+    return answerer(GraphQuestion(question, features[0], [Candidate("", 0)]))
 
 
 def predict_answer(predictor, image, question, choices=(), runner_up_count=0):

@@ -1,14 +1,15 @@
 """Answers, citations and maps of a saved model with graph answering."""
 
+from dataclasses import replace
+
 import numpy as np
+import polars as pl
 import pytest
 
 from pipeline import load
-from pipeline.data.triples import Triple
 from pipeline.errors import InputError
-from pipeline.graph_answers.gate import GraphProposal
-from pipeline.graph_answers.reasoner import Route
-from pipeline.graph_answers.vocabulary import QuestionVocabulary
+from pipeline.graph_answers.answerer import Graph
+from pipeline.knowledge import Triple, TripleStore
 from pipeline.postprocessing.predictor import Predictor
 from tests.pipeline.graph_answers.helpers import (
     GRID_SIZE,
@@ -16,6 +17,7 @@ from tests.pipeline.graph_answers.helpers import (
     LESIONS,
     TRIPLES,
     SyntheticCache,
+    create_split,
     get_triple,
     predict_answer,
 )
@@ -28,14 +30,19 @@ CITED_TRIPLES = {
     NAMED_QUESTION: get_triple("Gout", "treatment"),
     IMAGE_QUESTION: get_triple("Cyst", "treatment"),
 }
+FUNCTIONS = {
+    head: Triple(head, "function", tail, "facts.csv")
+    for head, tail in {"Cyst": "store fluid, absorb water", "Tumor": "absorb sugar"}.items()
+}
 PIXELS = np.random.default_rng(0).integers(256, size=(40, 48, 3), dtype=np.uint8)
 
 
 @pytest.fixture
 def set_triples(predictor):
     """Return a function that replaces the triples of the shared `predictor` for one test."""
-    yield predictor.graph_answerer.set_triples
-    predictor.graph_answerer.set_triples()
+    answerer, graph = predictor.graph_answerer, predictor.graph_answerer.graph
+    yield lambda triples: answerer.set_graph(Graph(TripleStore.from_triples(triples), is_replacement=True))
+    answerer.set_graph(graph)
 
 
 @pytest.mark.parametrize("relation", ["treatment", "symptom"])
@@ -53,7 +60,7 @@ def test_named_tail_is_answered_with_head(predictor):
 
 
 def test_held_out_tail_is_answered_from_image(predictor):
-    assert HELD_OUT_TAIL not in predictor.graph_answerer.state.known_tails
+    assert HELD_OUT_TAIL not in create_split("train")["answer"]
     for name in LESIONS:
         answer = predict_answer(predictor, f"{name}/9/test", IMAGE_QUESTION)
         assert (answer.answer, answer.facts) == (LESIONS[name]["treatment"], (get_triple(name, "treatment"),))
@@ -69,35 +76,86 @@ def test_held_out_tail_is_answered_from_image(predictor):
         "What is the treatment of gout nephropathy?",
     ],
 )
-def test_entity_without_triples_has_no_citation_or_confidence(predictor, question):
+def test_entity_without_triples_gets_abstention(predictor, question):
     answer = predict_answer(predictor, IMAGE, question)
-    assert (answer.answer, answer.facts, answer.confidence) == (answer.network_answer, (), None)
+    assert (answer.answer, answer.facts, answer.confidence) == ("unknown", (), None)
+    assert answer.abstained and answer.reason
 
 
-@pytest.mark.parametrize("route", [Route.TAIL, Route.HEAD, Route.EXISTS])
-def test_image_route_cannot_cite_other_head_than_named(predictor, route):
-    vocabulary, question = predictor.graph_answerer.vocabulary, "What is the treatment of the tumor here?"
-    proposals = [GraphProposal(route, "", 1, (get_triple(head, "treatment"),)) for head in ("Tumor", "Cyst")]
-    assert [vocabulary.accepts_proposal(question, proposal) for proposal in proposals] == [True, False]
+def test_named_entity_wins_over_image(predictor):
+    answer = predict_answer(predictor, IMAGE, "How is the abscess treated?")
+    assert answer.facts == (get_triple("Abscess", "treatment"),)
+    assert answer.to_dict()["query"]["entities"] == ["Abscess"]
 
 
-def test_reverse_route_requires_words_of_cited_tail(predictor):
-    accepts_proposal = predictor.graph_answerer.vocabulary.accepts_proposal
-    proposal = GraphProposal(Route.HEAD, "Tumor", 1, (get_triple("Tumor", "symptom"),))
-    assert accepts_proposal("Which lesion has weight loss as its symptom?", proposal)
-    assert not accepts_proposal("Which lesion has hearing loss as its symptom?", proposal)
+def test_relation_that_graph_lacks_gets_abstention(predictor):
+    answer = predict_answer(predictor, IMAGE, "How is this lesion prevented?")
+    assert answer.abstained and answer.query.relations == ("prevention",)
 
 
-def test_entity_in_training_question_is_accepted_only_for_its_relation(predictor):
-    vocabulary = QuestionVocabulary(predictor.graph_answerer.knowledge, {"symptom": ["near", "tumor"]})
+def test_selection_cites_only_entity_in_image_with_whole_description(predictor, set_triples):
+    set_triples([*TRIPLES, *FUNCTIONS.values()])
+    question = "Which organ in this image can {}?"
+    answer = predict_answer(predictor, IMAGE, question.format("absorb water"))
+    assert (answer.answer, answer.facts) == ("Cyst", (FUNCTIONS["Cyst"],))
+    assert predict_answer(predictor, IMAGE, question.format("absorb nutrients")).abstained
+    assert predict_answer(predictor, "Tumor/6/test", question.format("absorb water")).abstained
 
-    def accepts_question(template, relation):
-        proposal = GraphProposal(Route.TAIL, "", 1, (get_triple("Cyst", relation),))
-        return vocabulary.accepts_proposal(template.format(relation), proposal)
 
-    assert accepts_question("What is the {} of the lesion near the tumor?", "symptom")
-    assert accepts_question("What is the {} of the lesion near it?", "treatment")
-    assert not accepts_question("What is the {} of the tumor?", "treatment")
+def test_presence_is_never_denied_for_missing_triple(predictor, set_triples):
+    set_triples([*TRIPLES, *FUNCTIONS.values()])
+    question = "Is there an organ that can absorb water?"
+    for image, expected in ((IMAGE, "yes"), ("Tumor/6/test", "no")):
+        answer = predict_answer(predictor, image, question)
+        assert (answer.answer, answer.facts) == (expected, (FUNCTIONS["Cyst"],))
+    set_triples([*TRIPLES, FUNCTIONS["Cyst"]])
+    assert predict_answer(predictor, "Tumor/6/test", question).abstained
+
+
+@pytest.mark.parametrize("question", ["Is there any pneumothorax?", "Where is the pancreas?"])
+def test_unfamiliar_question_is_flagged_with_its_word(predictor, question):
+    answer = predict_answer(predictor, IMAGE, question)
+    assert answer.confidence is None and not answer.abstained and "image" not in answer.reason
+    assert question.split()[-1].rstrip("?") in answer.reason
+
+
+def test_flagged_image_gets_no_fact_from_image_and_no_map(graph_model_directory):
+    pipeline = load(graph_model_directory)
+    answer = pipeline.ask(PIXELS, IMAGE_QUESTION)
+    assert (answer.facts, answer.confidence) == ((), None) and "image" in answer.reason
+    assert pipeline.explain(PIXELS, NAMED_QUESTION).entity_map is None
+    with pytest.raises(InputError, match="unlike the training data"):
+        pipeline.locate(PIXELS, "Cyst")
+
+
+def test_question_without_image_is_answered_by_graph(graph_model_directory):
+    named_answer, *other_answers = load(graph_model_directory).ask_about(
+        None, [*CITED_TRIPLES, MODEL_QUESTION]
+    )
+    assert named_answer.facts == (CITED_TRIPLES[NAMED_QUESTION],)
+    assert [answer.abstained for answer in other_answers] == [True, True]
+
+
+def test_aliases_and_relations_are_saved_outside_config(graph_model_directory, tmp_path):
+    (tmp_path / "relations.yaml").write_text("symptom: [How does HEAD announce itself?]\n")
+    predictor = load(graph_model_directory, relations=tmp_path / "relations.yaml").predictor
+    aliases = pl.DataFrame({"alias": ["podagra"], "name": ["Gout"], "source": ["OBO"], "restricted": [False]})
+    predictor.graph_answerer.set_graph(replace(predictor.graph_answerer.graph, aliases=aliases))
+    predictor.save_pretrained(tmp_path / "model")
+    answer = load(tmp_path / "model").ask(None, "How does podagra announce itself?")
+    assert answer.facts == (get_triple("Gout", "symptom"),)
+    config = (tmp_path / "model/config.json").read_text()
+    assert not any(text in config for text in ("Gout", "podagra", "drainage", "lesion"))
+    (tmp_path / "model/triples.parquet").unlink()
+    with pytest.raises(InputError, match=r"triples\.parquet is missing"):
+        load(tmp_path / "model")
+
+
+def test_columns_select_fields_of_replacement_triples(graph_model_directory, tmp_path):
+    (tmp_path / "edits.csv").write_text("b,c,a\ntreatment,bed rest,Gout\n")
+    columns = {"head": "a", "relation": "b", "tail": "c"}
+    pipeline = load(graph_model_directory, tmp_path / "edits.csv", columns=columns)
+    assert pipeline.ask(None, NAMED_QUESTION).answer == "bed rest"
 
 
 def test_model_answer_has_no_facts(predictor):
@@ -128,7 +186,9 @@ def test_deleted_triple_removes_answer_and_citation(predictor, set_triples, ques
     assert predict_answer(predictor, IMAGE, question).facts == (fact,)
     set_triples([triple for triple in TRIPLES if triple != fact])
     answer = predict_answer(predictor, IMAGE, question)
-    assert answer.answer != fact.tail and not answer.facts
+    assert answer.abstained and not answer.facts
+    set_triples([triple for triple in TRIPLES if triple.head != fact.head])
+    assert predict_answer(predictor, IMAGE, question).abstained
 
 
 @pytest.mark.parametrize(
@@ -155,15 +215,6 @@ def test_unrelated_triples_replace_all_saved_ones(predictor, set_triples):
         assert set(predict_answer(predictor, IMAGE, question).facts) <= {triple}
 
 
-@pytest.mark.parametrize("triple", [Triple("+", "treatment", "rest", ""), Triple("Gout", "symptom", "-", "")])
-def test_entity_without_letters_matches_no_question(predictor, set_triples, triple):
-    set_triples([*TRIPLES, triple])
-    graph_knowledge = predictor.graph_answerer.knowledge
-    features, matches = graph_knowledge.encode_questions([f"What is the {triple.relation} of scurvy?", "???"])
-    assert matches == [None, None] and not features.mention_flags.any()
-    assert "+" not in {triple.head for triple in graph_knowledge.visual_triples}
-
-
 @pytest.mark.parametrize("question", ["???", "5", "这是什么病？"])
 def test_question_without_latin_letters_is_answered(predictor, question):
     answer = predict_answer(predictor, IMAGE, question)
@@ -177,19 +228,20 @@ def test_runner_up_count_does_not_change_answer(predictor, question):
         for runner_up_count in (0, 3, 8)
     ]
     assert len({(answer.answer, answer.confidence, answer.facts) for answer in answers}) == 1
-    assert [bool(answer.runners_up) for answer in answers] == [False, True, True]
+    assert [bool(answer.runners_up) for answer in answers] == [False, *[question == MODEL_QUESTION] * 2]
 
 
 def test_multiple_choice_answer_is_a_choice(predictor):
     answer = predict_answer(predictor, IMAGE, NAMED_QUESTION, choices=["Surgery", "Colchicine."])
     assert (answer.answer, answer.facts) == ("Colchicine.", (CITED_TRIPLES[NAMED_QUESTION],))
     answer = predict_answer(predictor, IMAGE, NAMED_QUESTION, choices=["Surgery", "Rest"])
-    assert answer.answer == "" and not answer.facts  # the classifier has neither choice in its vocabulary
+    assert answer.abstained and not answer.facts
 
 
 def test_explain_maps_cited_head_of_triples_file(graph_model_directory, tmp_path):
     (tmp_path / "edits.csv").write_text("Gout,treatment,bed rest\n")
     pipeline = load(graph_model_directory, triples=tmp_path / "edits.csv")
+    pipeline.predictor.ood_detector = None
     explanation = pipeline.explain(PIXELS, NAMED_QUESTION)
     assert explanation.answer.facts == (("Gout", "treatment", "bed rest", "edits.csv"),)
     assert explanation.entity == "Gout" and explanation.entity_picture
@@ -205,6 +257,8 @@ def test_triples_and_locate_require_graph_answers(model_factory, tmp_path):
         load(tmp_path / "model", triples=tmp_path / "edits.csv")
     with pytest.raises(InputError, match="without `graph_answers`, so it cannot locate"):
         load(tmp_path / "model").locate(PIXELS, "Gout")
+    with pytest.raises(InputError, match="needs an image"):
+        load(tmp_path / "model").ask(None, NAMED_QUESTION)
 
 
 def test_cuda_answers_equal_cpu_answers(graph_model_directory, cuda_device):

@@ -6,8 +6,8 @@ import torch
 
 from pipeline.data.datasets.synthetic.cases import HELD_OUT_TAILS
 from pipeline.data.datasets.synthetic.generate import generate_demo
-from pipeline.data.triples import Triple, read_triples
 from pipeline.json_io import read_json
+from pipeline.knowledge import Triple, open_store
 from tests.pipeline.graph_answers.helpers import (
     GRID_SIZE,
     LESIONS,
@@ -40,6 +40,22 @@ def test_contradicting_row_is_reported(checkpoints, caplog):
     )
     train_answerer(create_graph_inputs(checkpoints, [*TRIPLES, triple], step_count=30), rows)
     assert [record.args for record in caplog.records] == [(rows["id"][1], triple[:3])]
+
+
+def test_concept_links_to_head_only_with_evidence_from_answers(checkpoints):
+    triples = [
+        Triple("Renal Cyst", "treatment", "drainage", ""),
+        Triple("Brain Tumor", "treatment", "rest", ""),
+    ]
+    inputs = create_graph_inputs(checkpoints, triples, create_boxes(SMALL_SPLIT))
+    assert train_answerer(inputs, SMALL_SPLIT).state.concept_heads == {"Cyst": "Renal Cyst"}
+
+
+def test_form_that_graph_misses_in_training_goes_to_network(checkpoints):
+    rows = create_rows([(IMAGE, "What is the prognosis of the tumor?", "poor")])
+    answerer = train_answerer(create_graph_inputs(checkpoints), pl.concat([SMALL_SPLIT, rows]))
+    assert propose_answer(answerer, IMAGE, "What is the prognosis of the cyst?") is None
+    assert propose_answer(answerer, IMAGE, "What is the cause of the cyst?").abstained
 
 
 def test_only_boxes_of_training_images_affect_weights(checkpoints):
@@ -91,7 +107,7 @@ def test_demo_held_out_fact_is_answered_and_cited(checkpoints, tmp_path):
         return create_rows(records)
 
     generate_demo(tmp_path, scale=0.1)
-    triples, train_rows = read_triples(tmp_path / "slake/KG"), read_rows("train")
+    triples, train_rows = open_store(tmp_path / "slake/KG").find_triples(), read_rows("train")
     assert set(HELD_OUT_TAILS) <= {triple.tail for triple in triples} - set(train_rows["answer"])
     answerer = train_answerer(create_graph_inputs(checkpoints, triples, step_count=100), train_rows)
     rows = pl.concat(map(read_rows, ["validate", "test"])).filter(pl.col("answer").is_in(HELD_OUT_TAILS))

@@ -14,6 +14,7 @@ import torch
 
 from pipeline.data.batching.batches import TrainingExamples
 from pipeline.data.images.image_io import load_image
+from pipeline.graph_answers.config import GateState
 from pipeline.inference import VQAPipeline
 from pipeline.json_io import read_json
 from pipeline.models.concept_alignment.model import ConceptAlignment
@@ -78,7 +79,17 @@ def test_out_of_distribution_image_gets_no_confidence(load_pipeline, name):
 @pytest.mark.parametrize("name", FORMAT_2_NAMES)
 @pytest.mark.parametrize("route", ["named_entity", "image_route"])
 def test_graph_gives_same_answers_and_facts(load_pipeline, name, route):
-    assert_same_answers(load_pipeline(2, name), 2, EXPECTED[2][name][route])
+    """The confidence is now the parser's or the gate's, so it differs from the recorded one."""
+    expected = EXPECTED[2][name][route]
+    pipeline, image = load_pipeline(2, name), FIXTURES[2] / "image.png"
+    if route == "image_route":  # the tiny grounder is right, but too uncertain for the default threshold
+        assert all(answer.abstained for answer in pipeline.ask_about(image, list(expected)))
+        answerer = pipeline.predictor.graph_answerer
+        answerer.state = answerer.state.model_copy(update={"gate": GateState(threshold=0.05)})
+    answers = pipeline.ask_about(image, list(expected))
+    for answer, (text, _, *other_fields) in zip(answers, expected.values(), strict=True):
+        assert [answer.answer, answer.network_answer, list(map(list, answer.facts))] == [text, *other_fields]
+        assert answer.query and answer.confidence
 
 
 @pytest.mark.parametrize("version", FIXTURES)

@@ -1,11 +1,10 @@
 """Fitting graph answering together with the other postprocessing."""
 
 import pytest
-import torch
 
 from pipeline import load
 from pipeline.errors import InputError
-from pipeline.graph_answers.gate import AnswerGate
+from pipeline.graph_answers.config import GateState
 from pipeline.postprocessing.config import RerankerSettings
 from pipeline.postprocessing.fitting import PostprocessingFitter
 from pipeline.postprocessing.predictor import Predictor, predict_rows
@@ -50,9 +49,7 @@ def test_saved_model_has_same_answers_and_no_local_path(fit_predictor, checkpoin
 def test_refit_keeps_gate_fitted_on_validation_rows(fit_predictor):
     predictor = fit_predictor(TRAIN_ROWS, VALIDATION_ROWS)
     refitted_predictor = fit_predictor(VALIDATION_ROWS, None)
-    gate = refitted_predictor.graph_answerer.gate
-    torch.testing.assert_close(gate.state_dict(), predictor.graph_answerer.gate.state_dict())
-    assert not torch.equal(gate.gate_weights, AnswerGate().gate_weights)
+    assert refitted_predictor.graph_answerer.state.gate == predictor.graph_answerer.state.gate != GateState()
 
 
 def test_fitting_runs_on_cuda(fit_predictor, cuda_device):

@@ -21,7 +21,7 @@ CANDIDATES = st.builds(Candidate, st.sampled_from(["1", "2", "Yes", "yes.", "No"
 @given(st.lists(CANDIDATES, min_size=1, max_size=6), PROBABILITIES)
 @example([Candidate("2", 0.22), Candidate("1", 0.41)], 0.22)
 def test_answer_has_highest_confidence_and_total_is_at_most_one(candidates, confidence):
-    answer = create_answer(candidates, confidence, "")
+    answer = create_answer(candidates, confidence)
     assert (answer.answer, answer.confidence) == (candidates[0].answer, confidence)
     entries = [answer, *answer.runners_up]
     confidences = [entry.confidence for entry in entries]
@@ -31,7 +31,7 @@ def test_answer_has_highest_confidence_and_total_is_at_most_one(candidates, conf
 
 
 def test_runners_up_divide_remaining_confidence_proportionally():
-    answer = create_answer([Candidate("CT", 0.5), Candidate("X-ray", 0.1), Candidate("MRI", 0.3)], 0.8, "CT")
+    answer = create_answer([Candidate("CT", 0.5), Candidate("X-ray", 0.1), Candidate("MRI", 0.3)], 0.8)
     assert [entry.answer for entry in answer.runners_up] == ["MRI", "X-ray"]
     assert [entry.confidence for entry in answer.runners_up] == pytest.approx([0.12, 0.04])
 

@@ -54,7 +54,8 @@ def test_card_names_organ_graph_source_and_unleaked_count(tmp_path, source):
 @pytest.mark.parametrize(
     ("origin", "terminology_format", "source", "license_notice"),
     [
-        ("slake", "umls", "the KG directory of SLAKE", None),
+        ("slake", "obo", "the KG directory of SLAKE", None),
+        ("slake", "umls", "the KG directory of SLAKE", "licensed content"),
         ("terminology", "obo", "the caption graph's facts, from OBO", None),
         ("terminology", "umls", "the caption graph's facts, from UMLS", "licensed content"),
         ("knowledge", "umls", "the files of `knowledge.path`", "private triples"),
@@ -63,7 +64,8 @@ def test_card_names_organ_graph_source_and_unleaked_count(tmp_path, source):
 def test_card_names_triples_source_and_restriction(
     tmp_path, origin, terminology_format, source, license_notice
 ):
-    sources = create_sources(triples={"origin": origin, "private": origin == "knowledge", "synthetic": False})
+    triples = {"origin": origin, "private": origin == "knowledge", "has_aliases": origin != "knowledge"}
+    sources = create_sources(triples=triples | {"synthetic": False})
     sources["terminology"] = {"format": terminology_format, "synthetic": False}
     model_card = render_model_card(RunFactory(tmp_path).create_run(), AUDIT, sources)
     assert f"- Triples: {source}" in model_card

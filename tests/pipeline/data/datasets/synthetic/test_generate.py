@@ -17,7 +17,7 @@ from pipeline.data.images.deduplication import cluster_duplicates
 from pipeline.data.splits.config import SplitConfig
 from pipeline.data.splits.leakage import audit_split
 from pipeline.data.splits.split import split_questions
-from pipeline.data.triples import read_triples
+from pipeline.knowledge import open_store
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +50,7 @@ def test_demo_row_counts_and_no_leakage(questions, caption_images):
 
 
 def test_knowledge_answers_are_tails_and_some_are_held_out(demo_directory, questions):
-    triples = read_triples(demo_directory / "slake/KG")
+    triples = open_store(demo_directory / "slake/KG").find_triples()
     rows = questions.rows.filter(content_type="Knowledge")
     assert set(rows["answer"]) <= {triple.tail for triple in triples}
     for split in ("validation", "test"):
