@@ -13,7 +13,8 @@ from typing import Any
 
 from ..data.images.image_io import MAX_FILE_BYTES, count_frames, load_image
 from ..errors import InputError
-from ..inference import VQAPipeline
+from ..inference import Explanation, VQAPipeline
+from ..postprocessing.predictor import Answer
 from ..reporting.citations import format_facts
 from ..saliency.rendering import GRAD_CAM_DESCRIPTION, format_color_key
 from .console import validate_utf8
@@ -25,7 +26,7 @@ except ImportError as error:
 
 UPLOAD_TTL_SECONDS = 3600
 PREVIEW_SIZE = (1024, 1024)
-NO_CONFIDENCE_TEXT = "None: the image or question is unlike the training data"
+NO_IMAGE_TEXT = "Without an image, the graph answers alone."
 NO_FACTS_TEXT = "None: the network answered without the graph"
 BLANK_MAP_TEXT = "The Grad-CAM map is blank: no region raises the network's score for this answer."
 ENTITY_MAP_DESCRIPTION = (
@@ -40,6 +41,7 @@ STYLE = """<style>
 #error p { padding: .7rem 1rem; border: 2px solid #b3261e; border-radius: 6px; background: #fdecea }
 #error p, #error b { color: #8c1d18; overflow-wrap: anywhere }
 #answer textarea { font-weight: 700 }
+#answer.flagged textarea { color: #6b3f00; background: #fff1cc; border: 2px solid #9a6200; font-weight: 400 }
 @supports (field-sizing: content) { #results textarea { field-sizing: content; height: auto !important } }
 #output:not(:has(#answer))::before {
   content: "The answer and its maps appear here."; padding: 2rem 1rem; text-align: center;
@@ -95,33 +97,45 @@ def build_page(pipeline: VQAPipeline, model_name: str) -> gr.Blocks:
     def answer_question(file: str | None, question: str, frame: int, input_key: str = "") -> dict[Any, Any]:
         try:
             validate_utf8(question or "", "The question")
-            explanation = pipeline.explain(_read_upload(file), question or "", frame)
+            if file or not pipeline.has_graph_answers:
+                explanation = pipeline.explain(_read_upload(file), question or "", frame)
+                answer, maps = explanation.answer, show_maps(explanation)
+            else:
+                answer = pipeline.ask(None, question or "")
+                maps = dict.fromkeys(map_outputs, gr.update(value=None, visible=False))
         except InputError as error:
             return {key_output: "", error_output: _format_error(error)}
-        answer = explanation.answer
-        confidence = NO_CONFIDENCE_TEXT if answer.confidence is None else f"{answer.confidence:.0%}"
-        alternatives = ", ".join(map(str, answer.runners_up))
+        alternatives, is_flagged = ", ".join(map(str, answer.runners_up)), answer.confidence is None
+        return maps | {
+            answer_output: gr.update(value=_format_answer(answer), elem_classes=["flagged"] * is_flagged),
+            confidence_output: "None" if is_flagged else f"{answer.confidence:.0%}",
+            alternatives_output: gr.update(value=alternatives, visible=bool(alternatives)),
+            query_output: gr.update(value=_format_query(answer), visible=answer.query is not None),
+            facts_output: gr.update(
+                value=_format_facts(answer), visible=pipeline.has_graph_answers and not answer.abstained
+            ),
+            error_output: "",
+            key_output: input_key,
+        }
+
+    def show_maps(explanation: Explanation) -> dict[Any, Any]:
         node_names = ", ".join(name for name, _ in explanation.nodes)
         map_descriptions = [
             *([ENTITY_MAP_DESCRIPTION] if explanation.entity_picture else []),
             GRAD_CAM_DESCRIPTION,
             *([] if explanation.heat.any() else [BLANK_MAP_TEXT]),
         ]
+        legend_html = format_color_key() + "".join(f"<p>{text}</p>" for text in map_descriptions)
+        has_maps = not explanation.answer.abstained  # they would explain the network's withheld answer
         return {
-            answer_output: answer.answer,
-            confidence_output: confidence,
-            alternatives_output: gr.update(value=alternatives, visible=bool(alternatives)),
             nodes_output: gr.update(value=node_names, visible=bool(node_names)),
-            facts_output: format_facts(fact._asdict() for fact in answer.facts) or NO_FACTS_TEXT,
             entity_output: gr.update(
                 value=explanation.entity_picture,
                 label=f"Entity map: {explanation.entity}",
                 visible=explanation.entity_picture is not None,
             ),
-            heatmap_output: explanation.picture,
-            legend: format_color_key() + "".join(f"<p>{text}</p>" for text in map_descriptions),
-            error_output: "",
-            key_output: input_key,
+            heatmap_output: gr.update(value=explanation.picture, visible=has_maps),
+            legend: gr.update(value=legend_html, visible=has_maps),
         }
 
     create_image_output = partial(gr.Image, format="png", height=320, interactive=False, buttons=["download"])
@@ -143,7 +157,9 @@ def build_page(pipeline: VQAPipeline, model_name: str) -> gr.Blocks:
                     file_input = gr.UploadButton("Choose an image", size="md", scale=3)
                     clear_button = gr.Button("Clear", size="md", scale=1, min_width=70)
                 gr.HTML("<small>Or drop a JPEG, PNG, TIFF or DICOM file anywhere on the page.</small>")
-                question_input = gr.Textbox(label="Question")
+                question_input = gr.Textbox(
+                    label="Question", info=NO_IMAGE_TEXT if pipeline.has_graph_answers else None
+                )
                 submit_button = gr.Button("Ask", variant="primary")
                 error_output = gr.HTML(elem_id="error")
             with gr.Column(scale=3, elem_id="output"), gr.Column(visible=False, elem_id="results") as results:
@@ -152,6 +168,7 @@ def build_page(pipeline: VQAPipeline, model_name: str) -> gr.Blocks:
                         label="Answer", scale=2, min_width=240, elem_id="answer"
                     )
                     confidence_output = create_text_output(label="Confidence", scale=1)
+                query_output = create_text_output(label="Read as", visible=False, elem_id="query")
                 facts_output = create_text_output(label="Facts", visible=pipeline.has_graph_answers)
                 with gr.Row():
                     entity_output = create_image_output(label="Entity map", visible=False, min_width=240)
@@ -160,6 +177,7 @@ def build_page(pipeline: VQAPipeline, model_name: str) -> gr.Blocks:
                 alternatives_output = create_text_output(label="Runners-up")
                 nodes_output = create_text_output(label="Graph nodes", visible=False)
 
+        map_outputs = (nodes_output, entity_output, heatmap_output, legend)
         key_output = gr.Textbox("", visible=False)
         inputs = [file_input, question_input, frame_input, key_output]
         sync_results: dict[str, Any] = {
@@ -173,7 +191,7 @@ def build_page(pipeline: VQAPipeline, model_name: str) -> gr.Blocks:
             inputs=inputs,
             outputs=[
                 answer_output, confidence_output, alternatives_output, nodes_output, facts_output,
-                entity_output, heatmap_output, legend, error_output, key_output,
+                query_output, entity_output, heatmap_output, legend, error_output, key_output,
             ],
             js=ADD_KEY_SCRIPT,
             trigger_mode="always_last",
@@ -259,6 +277,28 @@ def _read_upload(file: str | None) -> bytes:
         return Path(file).read_bytes()
     except FileNotFoundError:
         raise InputError("The upload has expired and was deleted. Upload the image again.") from None
+
+
+def _format_answer(answer: Answer) -> str:
+    """Start with any warning, so that it is read before the answer."""
+    if answer.abstained:
+        return f"No answer. {answer.reason}"
+    if answer.confidence is None:
+        return f'Unreliable. {answer.reason} The network\'s output is "{answer.answer}".'
+    return answer.answer
+
+
+def _format_query(answer: Answer) -> str:
+    if not (query := answer.query):
+        return ""
+    return str(query) + f"\nNot considered: {'; '.join(query.not_considered)}" * bool(query.not_considered)
+
+
+def _format_facts(answer: Answer) -> str:
+    text = format_facts(fact._asdict() for fact in answer.facts) or NO_FACTS_TEXT
+    return text + f"\nShowing {len(answer.facts):,} of {answer.total:,} facts." * (
+        answer.total > len(answer.facts)
+    )
 
 
 def _format_error(error: InputError) -> str:

@@ -1,5 +1,6 @@
 """The page of `kgvqa serve`, with a stub in place of the model."""
 
+import re
 import socket
 from threading import Event
 
@@ -35,6 +36,13 @@ class StubPipeline:
         self.was_called, self.can_answer = Event(), Event()
         self.can_answer.set()
 
+    def ask(self, image, question):
+        from kg.query.answer import Form, Query
+        from pipeline.postprocessing.predictor import Answer
+
+        query = Query(Form.LOOKUP, (), (), (), f"({MARKUP}, treatment, ?)", ("in a child",))
+        return Answer("unknown", None, abstained=True, reason=f"No triple: {question}", query=query)
+
     def explain(self, content, question, frame):
         from pipeline.data.images.image_io import load_image
         from pipeline.errors import InputError
@@ -47,6 +55,8 @@ class StubPipeline:
         self.was_called.set()
         self.can_answer.wait(timeout=60)
         answer = Answer(f"{question} {image.getpixel((0, 0))[0]}", 0.5)
+        if question == "A flower?":
+            answer = Answer("surgery", None, reason="The image is unlike the training data.")
         return Explanation(answer, np.zeros((2, 2)), image, [], MARKUP, np.ones((2, 2)), image)
 
 
@@ -132,7 +142,25 @@ def test_results_clear_when_question_or_image_changes(page):
     expect(results).to_be_hidden()
     expect(page.locator("#preview img")).to_have_count(0)
     page.get_by_role("button", name="Ask").click()
-    expect(page.get_by_role("alert")).to_have_text("Error. Upload an image first.")
+    expect_answer(page, "No answer. No triple: What")
+    expect(page.locator("#query textarea")).to_have_value(
+        f"({MARKUP}, treatment, ?)\nNot considered: in a child"
+    )
+    expect(results.get_by_alt_text("Color key")).to_be_hidden()
+
+
+def test_unreliable_answer_is_marked_in_view_on_narrow_screen(page):
+    page.set_viewport_size({"width": 390, "height": 500})
+    answer, flag_color = page.locator("#answer textarea"), "rgb(255, 241, 204)"
+    drop_file(page, "flower.png", create_png(10))
+    wait_for_preview(page, 10)
+    ask_question(page, "A flower?")
+    expect_answer(page, re.compile(r"^Unreliable\. The image is unlike .*surgery"))
+    expect(answer).to_have_css("background-color", flag_color)
+    expect(answer).to_be_in_viewport(ratio=0.9)
+    ask_question(page, "What?")
+    expect_answer(page, "What? 10")
+    expect(answer).not_to_have_css("background-color", flag_color)
 
 
 def test_frame_slider_follows_file(page):

@@ -44,13 +44,12 @@ def test_page_answers_on_loopback_without_analytics(
         assert (page.server_name, page.share, page.analytics_enabled) == ("127.0.0.1", False, False)
         assert not page.run_history
         client = create_client(page.local_url)
-        answer, confidence, *_, heatmap_file, _, error, _ = ask_question(client, image_file)
-        assert (f"{answer} ({confidence})", error) == (str(pipeline.ask(image_file, QUESTION)), "")
-        assert Image.open(heatmap_file).size == (384, 384)
+        answer, confidence, *_, heatmap, _, error, _ = ask_question(client, image_file)
+        assert (f"{answer['value']} ({confidence})", error) == (str(pipeline.ask(image_file, QUESTION)), "")
+        assert Image.open(heatmap["value"]).size == (384, 384)
         flag_all_images()
-        assert (
-            ask_question(client, image_file)[1] == "None: the image or question is unlike the training data"
-        )
+        answer, confidence, *_ = ask_question(client, image_file)
+        assert answer["value"].startswith("Unreliable. The image is unlike") and confidence == "None"
         assert "is empty" in ask_question(client, image_file, "")[-2]
 
 
