@@ -4,7 +4,7 @@ import shutil
 
 from kg.facts import extract_facts
 from kg.query.aliases import build_alias_table
-from kg.query.catalog import read_relations
+from kg.query.relations import read_relations
 from kg.triples.readers import MAX_TRIPLES, read_triples
 from kg.triples.store import open_store
 from pipeline.paths import ALIASES_FILE, ARTIFACTS, RELATIONS_FILE

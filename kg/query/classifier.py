@@ -16,9 +16,9 @@ from zipfile import BadZipFile
 import numpy as np
 
 from ..triples.cache import get_cache_directory
-from .catalog import Relation
 from .encoder import EmbedFunction
 from .language import MASK, SECOND_MASK, is_in_class, load_language, stem_word
+from .relations import Relation
 
 type Words = tuple[str, ...]
 

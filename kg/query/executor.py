@@ -10,9 +10,10 @@ from ..triples.names import normalize_name, normalize_names
 from ..triples.store import TripleStore
 from ..triples.triple import Triple
 from .answer import UNKNOWN, Direction, KnowledgeAnswer
-from .catalog import ALIAS, ANY, Catalog
+from .catalog import Catalog
 from .classifier import QuestionClassifier
-from .parser import Clause, Parse
+from .parse import Clause, Parse
+from .relations import ALIAS, ANY
 from .tokens import Entity, Step, Token
 
 MAX_INTERMEDIATE_ENTITIES = 500

@@ -20,13 +20,15 @@ from ..triples.store import TripleStore, open_store
 from ..triples.triple import Triple
 from .aliases import build_alias_table, index_aliases
 from .answer import KnowledgeAnswer
-from .catalog import Catalog, RelationEntry, read_relations
+from .catalog import Catalog
 from .classifier import QuestionClassifier
 from .encoder import DEFAULT_ENCODER, EmbedFunction, SentenceEncoder
 from .executor import Executor
 from .language import is_in_class, stem_word
 from .linker import EntityLinker
-from .parser import MAX_QUESTION_LENGTH, Parse, QuestionKind, QuestionParser
+from .parse import Parse, QuestionKind
+from .parser import MAX_QUESTION_LENGTH, QuestionParser
+from .relations import RelationEntry, read_relations
 
 MAX_FACTS = 20
 MAX_SUBJECTS = 5000

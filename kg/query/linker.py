@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from ..triples.names import normalize_name
 from ..triples.store import TripleStore
-from .catalog import ALIAS, Catalog
+from .catalog import Catalog
 from .language import MASK, list_variants, load_language
+from .relations import ALIAS
 from .syntax import find_terms
 from .tokens import PUNCTUATION, Entity, Token, Tokens, replace_phrase
 

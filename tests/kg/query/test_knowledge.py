@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from kg.errors import InputError
 from kg.query.aliases import build_alias_table
-from kg.query.catalog import read_relations
 from kg.query.knowledge import Knowledge, load_knowledge
-from kg.query.parser import QuestionKind
+from kg.query.parse import QuestionKind
+from kg.query.relations import read_relations
 from kg.triples.store import TripleStore
 from kg.triples.triple import Triple
 
