@@ -16,7 +16,7 @@ def edited_project(tmp_path):
     """A new project whose `pipeline.load` exits with MARKER."""
     create_project(tmp_path / "project")
     with (tmp_path / "project/pipeline/__init__.py").open("a") as file:
-        file.write(f"\ndef load(directory, triples):\n    raise SystemExit({MARKER!r})\n")
+        file.write(f"\ndef load(directory, **options):\n    raise SystemExit({MARKER!r})\n")
     return Project(tmp_path / "project")
 
 
