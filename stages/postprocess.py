@@ -6,7 +6,7 @@ import polars as pl
 
 from pipeline.data.splits.folds import concat_folds
 from pipeline.graph_answers.storage import load_answerer, read_graph
-from pipeline.models.origin import read_origin
+from pipeline.origin import read_origin
 from pipeline.paths import ARTIFACTS, get_run_name
 from pipeline.postprocessing.fitting import PostprocessingFitter
 

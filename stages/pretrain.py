@@ -13,8 +13,8 @@ from pipeline.data.images.image_cache import ImageCache
 from pipeline.json_io import read_json, write_json
 from pipeline.models.concept_alignment.model import EmbeddedGraph
 from pipeline.models.manifest import CONCEPTS_FILE
-from pipeline.models.origin import read_origin
 from pipeline.modules.backbone_config import get_checkpoint_location
+from pipeline.origin import read_origin
 from pipeline.paths import ARTIFACTS, NOTE_FILE
 from pipeline.training.pretrain import CaptionDataset, pretrain_model
 

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from pipeline.evaluation.export import export_scores
-from pipeline.models.origin import read_origin
+from pipeline.origin import read_origin
 from pipeline.paths import ARTIFACTS, REPORTS_DIRECTORY, get_external_run_name
 from pipeline.provenance import is_private_run
 from pipeline.reporting.page import write_report

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..data.download.catalog import CATALOG
-from ..models.origin import PRIVATE_DATA_HEADING
+from ..origin import PRIVATE_DATA_HEADING
 from ..paths import ALIASES_FILE, ARTIFACTS, TRIPLES_FILE, get_fold_name
 from ..provenance import Provenance, SourceProvenance, TriplesProvenance
 from .formatting import describe_folds, format_audit, format_score_rows

@@ -10,7 +10,7 @@ import polars as pl
 from jinja2 import Environment, StrictUndefined
 
 from ..json_io import read_json
-from ..models.origin import ModelOrigin
+from ..origin import ModelOrigin
 from ..paths import ArtifactPaths
 from ..privacy import redact_paths
 from ..provenance import Provenance, is_private_run

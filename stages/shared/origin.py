@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 import torch
 
-from pipeline.models.origin import ModelOrigin
+from pipeline.origin import ModelOrigin
 
 RECORDED_PACKAGES = ("torch", "transformers", "accelerate", "peft", "torch-geometric", "numpy")
 

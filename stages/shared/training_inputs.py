@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from pipeline.json_io import read_json
-from pipeline.models.origin import ORIGIN_FILE
+from pipeline.origin import ORIGIN_FILE
 from pipeline.paths import ARTIFACTS
 
 from ..orchestration.runner.digests import hash_files, hash_value

@@ -9,8 +9,8 @@ from typing import Any
 from kg.linking.config import require_scispacy
 from pipeline.errors import InputError
 from pipeline.models.manifest import STAGE_ONE, read_manifest, redact_local_paths
-from pipeline.models.origin import read_origin
 from pipeline.modules.backbone_config import LOCAL_PREFIX, VisionConfig
+from pipeline.origin import read_origin
 from pipeline.paths import (
     ARTIFACTS,
     DEMO_DIRECTORY,

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from pipeline.data.datasets.captions import CaptionSource
 from pipeline.errors import InputError
 from pipeline.models.manifest import CONFIG_FILE
-from pipeline.models.origin import ORIGIN_FILE, read_origin
+from pipeline.origin import ORIGIN_FILE, read_origin
 from pipeline.paths import DVC_FILE
 from pipeline.privacy import exclude_from_git
 

@@ -4,7 +4,7 @@ from importlib.metadata import version
 import pytest
 
 from pipeline.json_io import write_json
-from pipeline.models.origin import ModelOrigin
+from pipeline.origin import ModelOrigin
 from pipeline.reporting.page import write_report
 from tests.pipeline.evaluation.run_factory import FACT, RunFactory, create_sources
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from ..errors import InputError
-from ..paths import CARD_FILE
+from .errors import InputError
+from .paths import CARD_FILE
 
 ORIGIN_FILE = "origin.json"
 PRIVATE_DATA_HEADING = "Trained on private data"
