@@ -128,17 +128,17 @@ class GraphAnswerer(nn.Module):
     def propose_answer(self, question: str, concepts: Tensor) -> GraphProposal:
         """Run an image route, given the image's result of `ground_concepts` (V, 1 + GEOMETRY_SIZE)."""
         parse, graph = self.parse_question(question), self.concept_graph
-        presence = concepts[:, 0].sigmoid().tolist()
-        presence = {head: max(presence[i] for i in rows) for head, rows in graph.indices_by_head.items()}
+        scores = concepts[:, 0].sigmoid().tolist()
+        presence = {head: max(scores[i] for i in rows) for head, rows in graph.indices_by_head.items()}
         abstention = KnowledgeAnswer(reason=NO_ENTITY_REASON, query=parse.query)
         if parse.kind == QuestionKind.IMAGE_SUBJECT:
             if not (answers := graph.list_subjects(parse)):
                 return GraphProposal(Route.SUBJECT, abstention, 0)
             logits = self.reasoner(self.embedder([question]), concepts[None])[0]
             head_logits = torch.stack([logits[graph.indices_by_head[head]].logsumexp(0) for head in answers])
-            probability, index = head_logits.softmax(0).max(0)
+            head_probability, index = head_logits.softmax(0).max(0)
             head = list(answers)[index]
-            return GraphProposal(Route.SUBJECT, answers[head], float(probability) * presence[head])
+            return GraphProposal(Route.SUBJECT, answers[head], float(head_probability) * presence[head])
 
         route = Route.PRESENCE if parse.asks_presence else Route.SELECTION
         facts, unknown_heads = graph.list_matches(parse)

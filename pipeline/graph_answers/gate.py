@@ -81,4 +81,4 @@ def fit_gate_state(features: Sequence[Tensor], is_correct: Sequence[bool]) -> Ga
     is_precise = is_cited @ targets >= MIN_PRECISION * is_cited.sum(1)
     is_precise &= is_cited.any(1) | (thresholds >= MIN_PRECISION)
     threshold = thresholds[is_precise].min() if is_precise.any() else 1.0
-    return GateState(weights=weights.tolist(), threshold=round(float(threshold), 2))
+    return GateState(weights=tuple(weights.tolist()), threshold=round(float(threshold), 2))

@@ -173,6 +173,7 @@ class Predictor:
                 model_candidates[index] = candidates[index] = rank_choices(
                     model, self.collator, samples, index
                 )
+        assert features is not None
         is_image_familiar = self.ood_detector(features) if self.ood_detector else torch.ones(len(features))
         confidences, answers = self.calibration([row[0].probability for row in candidates]), []
         for index, image_index in enumerate(batch.image_indices.tolist()):
