@@ -49,7 +49,7 @@ def write_predictions(
         answers = predict_rows(predictor, caches, rows)
         shuffled_answers = predict_rows(predictor, caches, shuffle_images(rows))
 
-    shuffled_predictions = [answer.answer if images.height > 1 else None for answer in shuffled_answers]
+    shuffled_predictions = [answer.scored_text if images.height > 1 else None for answer in shuffled_answers]
     output_directory.mkdir(parents=True, exist_ok=True)
     rows.select(
         *COPIED_COLUMNS,

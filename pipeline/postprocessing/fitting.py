@@ -83,7 +83,7 @@ class PostprocessingFitter:
         predictor.ood_detector = detector and detector.to(model.device)
         if validation_rows is not None:
             answers = predict_rows(predictor, caches, validation_rows) if answerer else answers
-            self.validation_predictions = [answer.answer for answer in answers]
+            self.validation_predictions = [answer.scored_text for answer in answers]
         return predictor
 
 

@@ -20,7 +20,7 @@ from ..graph_answers.storage import migrate_format_2, read_graph, write_graph
 from ..knowledge import KnowledgeAnswer, Query, RelationEntry, Triple, TripleStore
 from ..models.base import Candidate, VQAModel
 from ..models.manifest import parse_saved_config, read_format_version, read_manifest
-from ..models.prediction import encode_sample_images, iter_sample_batches, rank_choices
+from ..models.prediction import NO_ANSWER, encode_sample_images, iter_sample_batches, rank_choices
 from ..models.serialization import load_weights
 from ..modules.text_encoder import TextEncoder
 from ..registry import get_model_class, list_model_names
@@ -30,6 +30,7 @@ from .ood_detector import OODDetector
 from .question_detector import list_unfamiliar_words
 from .reranker import AnswerReranker
 
+UNDECIDED_CHOICES_REASON = "The network knows none of the choices, or cannot distinguish them."
 UNFAMILIAR_QUESTION_REASON = "The question is unlike the training data, which never mentions {}."
 
 
@@ -52,6 +53,11 @@ class Answer:
     @property
     def in_distribution(self) -> bool:
         return self.confidence is not None
+
+    @property
+    def scored_text(self) -> str:
+        """The text to compare with a reference. An abstention must not match a reference of "unknown"."""
+        return "" if self.abstained else self.answer
 
     def __str__(self) -> str:
         if self.abstained:
@@ -200,6 +206,8 @@ class Predictor:
             question = replace(question, is_text_familiar=not words)
         if self.graph_answerer and (result := self.graph_answerer(question)):
             return Answer.from_knowledge(result)
+        if candidates[0] == NO_ANSWER:
+            return Answer.from_knowledge(KnowledgeAnswer(reason=UNDECIDED_CHOICES_REASON))
         if reasons:
             return Answer(candidates[0].answer, None, reason=" ".join(reasons))
         return create_answer(candidates[: 1 + runner_up_count], confidence)

@@ -43,6 +43,8 @@ def test_script_writes_readable_predictions_and_does_not_overwrite_them(tmp_path
     assert "already exists" in capsys.readouterr().err
 
     test_ids = {f"q{index:02}" for index in range(20)}
-    predictions = read_predictions(Path("export/test.tiny.jsonl"), test_ids, "a test question")
+    predictions = read_predictions(
+        Path("export/test.tiny.jsonl"), test_ids, "a test question", is_subset=True
+    )
     assert len(predictions) == 3
     assert all(text and "Answer the question" not in text for text in predictions.values())

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from pipeline.graph_answers.answerer import UNFAMILIAR_IMAGE_REASON
 from pipeline.modules.feature_scaler import pool_features
 from pipeline.postprocessing.ood_detector import MIN_IMAGES, OODDetector
 from pipeline.postprocessing.predictor import Predictor
@@ -58,4 +59,10 @@ def test_saved_predictor_flags_the_same_images(model_factory, tmp_path):
     assert answers[0].runners_up and "%" in str(answers[0])
     assert "%" not in str(answers[1])
     expected = {"answer": answers[1].answer, "confidence": None, "runners_up": [], "in_distribution": False}
-    assert answers[1].to_dict() == expected | {"facts": []}
+    assert answers[1].to_dict() == expected | {
+        "facts": [],
+        "total": 0,
+        "abstained": False,
+        "query": None,
+        "reason": UNFAMILIAR_IMAGE_REASON,
+    }

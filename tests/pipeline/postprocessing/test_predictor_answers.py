@@ -84,8 +84,8 @@ def classifier_predictor(model_factory):
 def test_classifier_gives_no_answer_if_every_choice_is_out_of_vocabulary(classifier_predictor):
     choices = [["Thymus", "Pancreas"], ["Pancreas", "Thymus"], ["Thymus"], ["Yes", "yes."]]
     answers = predict_with_choices(classifier_predictor, choices)
-    assert [normalize_answer(answer.answer) for answer in answers] == ["", "", "", "yes"]
-    assert answers[0].confidence < 0.001 and not answers[0].runners_up
+    assert [normalize_answer(answer.scored_text) for answer in answers] == ["", "", "", "yes"]
+    assert (answers[0].answer, answers[0].abstained, answers[0].confidence) == ("unknown", True, None)
 
 
 def test_only_in_vocabulary_choice_keeps_its_unnormalized_probability(classifier_predictor):

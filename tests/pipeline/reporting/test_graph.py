@@ -53,6 +53,8 @@ def test_term_lists_triples_without_caption_graph(tmp_path):
 
 
 def test_term_with_skipped_stages_raises(tmp_path):
-    (artifacts := ArtifactPaths(tmp_path)).triples.touch()
+    artifacts = ArtifactPaths(tmp_path)
+    artifacts.get_triples("demo").parent.mkdir(parents=True)
+    artifacts.get_triples("demo").with_name("NOTE.txt").write_text("Skipped.")
     with pytest.raises(InputError, match="contains no graph"):
         describe_term(artifacts, "liver")

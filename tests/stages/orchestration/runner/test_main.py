@@ -16,7 +16,14 @@ from tests.projects import ROOT
 SCRIPT = Path(__file__).with_name("run_without_disk_space.py")
 STAGES = read_yaml(ROOT / "dvc.yaml")["stages"]
 # The test project needs none of these.
-SKIPPED_STAGES = {"predict_transfer", "evaluate_transfer", "triples", "read_scoring", "evaluate_external"}
+SKIPPED_STAGES = {
+    "predict_transfer",
+    "evaluate_transfer",
+    "triples",
+    "read_scoring",
+    "evaluate_external",
+    "fit_graph_answers",
+}
 LIGHT_STAGES = {"check", "read_terminology", "read_questions", "split", "audit", "evaluate", "card", "report"}
 
 
