@@ -64,15 +64,15 @@ def test_multiple_choice_prediction_follows_model_preference(trained_predictor, 
     assert [answer.answer for answer in answers] == EXAMPLES.answers
 
 
-def test_multiple_choice_prediction_is_a_choice_or_empty(trained_predictor):
+def test_multiple_choice_prediction_is_a_choice_or_abstention(trained_predictor):
     choices = [["Thymus", "Pancreas"], [], ["Yes", "No"], ["胰腺", "a very long choice " * 10]]
     answers = predict_with_choices(trained_predictor, choices)
     assert answers[1].answer == EXAMPLES.answers[1]
     assert answers[2].confidence + answers[2].runners_up[0].confidence == pytest.approx(1, abs=1e-4)
     for index in (0, 2, 3):
         entries = [answers[index], *answers[index].runners_up]
-        assert {entry.answer for entry in entries} <= {"", *choices[index]}
-        assert sum(entry.confidence for entry in entries) <= 1 + 1e-6
+        assert {entry.scored_text for entry in entries} <= {"", *choices[index]}
+        assert sum(entry.confidence or 0 for entry in entries) <= 1 + 1e-6
 
 
 @pytest.fixture(scope="module")
