@@ -26,8 +26,12 @@ COMMANDS_BY_PANEL: dict[str, dict[str, Callable[..., None]]] = {
         "preflight": setup.run_preflight,
     },
     "Run": {"plan": execution.print_plan, "run": execution.run_stages, "study": execution.run_study_variants},
-    "Use a model": {"ask": models.ask_model, "explain": models.explain_answer, "serve": models.serve_model},
-    "Use a graph": {"query": query.query_triples},
+    "Answer questions": {
+        "ask": models.ask_model,
+        "explain": models.explain_answer,
+        "serve": models.serve_model,
+        "query": query.query_triples,
+    },
     "Inspect results": {
         "graph": results.inspect_graph,
         "export": results.export_splits,
