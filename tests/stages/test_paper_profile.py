@@ -18,7 +18,7 @@ import sys
 from contextlib import nullcontext
 from stages.orchestration.runner.main import main
 
-if sys.argv[1].startswith(("check", "embed", "pretrain", "finetune", "predict", "gallery")):
+if sys.argv[1].startswith(("check", "embed", "pretrain", "finetune", "postprocess", "predict", "gallery")):
     sys.path.append({root!r})
     from tests.simulated_cuda import simulate_cuda
 
@@ -78,7 +78,7 @@ def test_paper_profile_runs_on_cuda(project, checkpoints, monkeypatch, is_simula
     if is_simulated:
         assert "Selective scan: PyTorch" in log
         assert log.count("used cuda:1 with pinned batches") == 3
-        for stage in ("embed_graph", "embed_concepts", "predict", "gallery"):
+        for stage in ("embed_graph", "embed_concepts", "postprocess", "predict", "gallery"):
             assert f"{stage} used cuda:1 \n" in log
     for model in ("mmcap", "kg_cmi"):
         assert len(project.read_jsonl(f"reports/{model}-demo-0/predictions.jsonl")) == 29
@@ -102,7 +102,7 @@ def test_kg_cmi_without_adapter_needs_no_stage_one(project):
         profile["kg_cmi"]["training"]["steps"] = 2
     project.repro()
     for directory in ("graph", "concepts", "captions/encoded/demo", "stage_one"):
-        assert not any((project / "artifacts" / directory).iterdir())
+        assert [path.name for path in (project / "artifacts" / directory).iterdir()] == ["NOTE.txt"]
     assert len(project.read_jsonl("reports/kg_cmi-demo-0/predictions.jsonl")) == 29
     assert "Captions" not in (project / "artifacts/models/kg_cmi-demo-0/README.md").read_text()
 

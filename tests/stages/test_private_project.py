@@ -9,7 +9,7 @@ from tests.pipeline.graph_answers.helpers import create_graph_inputs
 from tests.projects import Project
 from tests.tiny_checkpoints import create_profile
 
-CANARY = "canary"
+CANARY = "zebrafinch"  # not "canary", which is in the path of `tmp_path`
 ROW_COUNT = 18
 
 
