@@ -17,6 +17,7 @@ from pipeline.errors import InputError
 from pipeline.inference import VQAPipeline
 from pipeline.json_io import write_json
 from pipeline.models.base import ModelResources
+from pipeline.postprocessing.predictor import Predictor
 from pipeline.registry import POSTPROCESSING_KEYS, get_config_class, get_model_class
 from pipeline.runtime import RuntimeConfig
 from pipeline.training.finetune import FinetuningJob, finetune_model
@@ -120,7 +121,9 @@ def run_models(
         run_training = partial(run_training, output_directory=output_directory)
         row = RunTimer(run_training, config, runtime, directory / "resume").compare_runs()
         if name != "pretrain":
-            check_inference(output_directory / FINAL, questions.images["content"][0], runtime.device)
+            network = get_model_class(name).from_pretrained(output_directory / FINAL)
+            Predictor(network, network.create_collator()).save_pretrained(output_directory / "model")
+            check_inference(output_directory / "model", questions.images["content"][0], runtime.device)
         hours = (row["startup_seconds"] + row["step_ms"] / 1000 * schedule_steps) / 3600
         rows.append({"name": name, **row, "schedule_steps": schedule_steps, "projected_hours": hours})
     return rows
