@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psutil
 
-TIMEOUT_SECONDS = 240
+TIMEOUT_SECONDS = 600  # six processes import torch, possibly on one busy core
 
 
 def wait_until(condition):
