@@ -158,7 +158,7 @@ def test_format_1_directories_serve_as_start_from(project, checkpoints):
         project.override_settings(
             {"start_from": {model_kind: str(FORMAT_1_DIRECTORY / model_kind) for model_kind in model_kinds}}
         )
-        project.repro("evaluate")
+        project.repro("card")
 
     def assert_has_frozen_weights_of(model, model_kind):
         name = "vision.network.embeddings.cls_token"
