@@ -1,14 +1,20 @@
+from itertools import zip_longest
+from statistics import fmean
+from unittest.mock import Mock
+
 import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from nltk.translate.meteor_score import meteor_score
 from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
+from sacrebleu import corpus_bleu
 
 from pipeline.data.answers import normalize_answer
 from pipeline.evaluation.metrics.text import compute_open_answer_metrics
 
-WORDS = st.sampled_from(["left", "right", "lung", "lobe", "upper"])
+WORDS = st.sampled_from(["left", "right", "lung", "lungs", "lobe", "upper"])
 PHRASES = st.lists(WORDS, min_size=1, max_size=7).map(" ".join)
 
 
@@ -32,6 +38,23 @@ def test_bleu_and_cider_match_coco_evaluation(pairs):
     assert metrics["bleu_1"] == pytest.approx(100 * expected_bleu[0], abs=0.011)
     assert metrics["bleu_4"] == pytest.approx(100 * expected_bleu[3], abs=0.011)
     assert metrics["cider"] == pytest.approx(Cider().compute_score(*coco_inputs)[0], abs=0.011)
+
+
+@given(st.lists(st.tuples(st.lists(PHRASES, min_size=1, max_size=3), st.lists(PHRASES, max_size=3))))
+def test_bleu_and_meteor_of_long_predictions_match_sacrebleu_and_nltk(pairs):
+    answers, predictions = zip(*pairs, (["upper lobe of left lung"],) * 2, strict=True)
+    predictions = [" may be with ".join(phrases) for phrases in predictions]
+    rows = {"answer": "", "answers": answers, "normalized_prediction": predictions, "answer_type": "open"}
+    metrics = compute_open_answer_metrics(pl.DataFrame(rows))
+    streams = list(zip_longest(*answers))
+    expected_bleu = corpus_bleu(predictions, streams, smooth_method="none", tokenize="none").score
+    expected_meteor = 100 * fmean(
+        meteor_score(map(str.split, texts), prediction.split(), wordnet=Mock(synsets=lambda word: []))
+        for texts, prediction in zip(answers, predictions, strict=True)
+    )
+    assert [metrics["bleu_4"], metrics["meteor"]] == pytest.approx(
+        [expected_bleu, expected_meteor], abs=0.0051
+    )
 
 
 def test_token_overlap_and_meteor_known_values():
