@@ -11,6 +11,7 @@ from kg.organ_graph import (
     build_organ_graph,
     derive_organ_pairs,
 )
+from kg.triples.readers import read_triples
 
 ORGAN, FINDING = ["Anatomical Structure"], ["Finding"]
 
@@ -48,6 +49,13 @@ def test_triples_without_selected_relation_raise(factory):
 def test_graph_above_max_nodes_raises(factory):
     with pytest.raises(InputError, match="the limit is"):
         create_organ_graph(factory, triples=[(f"f{n}", "location", f"o{n}") for n in range(MAX_NODES)])
+
+
+def test_organ_graph_is_built_from_file_of_over_100_000_rows(tmp_path):
+    unselected_rows = "".join(f"drug {index},treats,disease {index}\n" for index in range(100_000))
+    (file := tmp_path / "triples.csv").write_text(f"head,relation,tail\n{unselected_rows}cyst,location,liver")
+    build_organ_graph(OrganGraphConfig(path=file), read_triples(file), tmp_path, tmp_path)
+    assert json.loads((tmp_path / "graph.json").read_text())["nodes"] == [ROOT_NODE, "cyst", "liver"]
 
 
 def write_caption_graph(factory, types=(ORGAN, ORGAN, FINDING, FINDING)):
