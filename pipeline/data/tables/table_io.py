@@ -255,6 +255,8 @@ def _parse_json(text: str, path: Path, first_line_number: int = 1) -> Any:
         return json.loads(text, parse_int=str, parse_float=str)
     except json.JSONDecodeError as error:
         hint = " Name the file .jsonl if it has an object on each line." if error.msg == "Extra data" else ""
+        if path.suffix.lower() != ".json" and text.startswith("["):
+            hint = " Name the file .json if it is one list of objects."
         raise InputError(
             f"{path}: line {first_line_number + error.lineno - 1}: not valid JSON: {error.msg}.{hint}"
         ) from None

@@ -34,6 +34,7 @@ def test_json_numbers_keep_trailing_zeros(tmp_path):
         ("q.json", '[{"question": "What?", "answer": ["a"]}]', 'row 1: "answer" contains a list'),
         ("q.json", '{"rows": []}', "not a list of rows"),
         ("q.json", "{}\n{}\n", "line 2: not valid JSON.* Name the file .jsonl"),
+        ("q.jsonl", "[\n{}\n]", "line 1: not valid JSON.* Name the file .json if"),
         ("q.jsonl", '\n{"question": \n', "line 2: not valid JSON"),
         ("q.parquet", "version https", "not a readable Parquet file"),
         ("q.xlsx", b"PK", "Save it as one of: .csv"),
