@@ -22,10 +22,11 @@ type Reducer = Callable[[Sequence[str], Sequence[str]], list[str]]
 
 MATCHED_COLUMNS = ("id", "question", "choices")
 MAX_EXTRA_LENGTH = 100  # An answer that is longer than its reference by this many characters is no phrase.
-VERDICT_VALUES = {
-    **dict.fromkeys(("true", "yes", "1", "1.0", "correct"), True),
-    **dict.fromkeys(("false", "no", "0", "0.0", "incorrect"), False),
+BOOLEAN_VALUES = {
+    **dict.fromkeys(("true", "yes", "1", "1.0"), True),
+    **dict.fromkeys(("false", "no", "0", "0.0"), False),
 }
+VERDICT_VALUES = BOOLEAN_VALUES | {"correct": True, "incorrect": False}
 
 
 def match_predictions(
@@ -140,9 +141,11 @@ def _matches_answer(answer: str, references: list[str], row: Mapping[str, Any], 
     if find_choice(answer, choices):  # Two choices may differ only in the order of their items.
         return False
     normalized_references = set(map(normalize_answer, references))
-    if normalized_references & {"yes", "no"} and infer_yes_no(answer, question) in normalized_references:
+    is_yes_no = not normalized_references.isdisjoint(("yes", "no"))
+    if is_yes_no and infer_yes_no(answer, question) in normalized_references:
         return True
-    if is_sentence(answer):  # Without the question's words, "the aorta is behind X" would be reduced to X.
+    # Without the question's words, "no X" would be reduced to "no", and "the aorta is behind X" to X.
+    if is_yes_no or is_sentence(answer):
         question = ""
     matching_texts = {
         normalize_answer(text)

@@ -37,12 +37,12 @@ _PREPOSITION = "(?:in|on|at|of|within|with|after|from|to|by|under|near)"
 _QUESTION_PATTERNS = tuple(
     re.compile(pattern)
     for pattern in (
-        rf"{_AUXILIARY} (?:there|this|it|.*? (?:contain|show|have))"
+        rf"{_AUXILIARY} (?:there|this|it|.*? (?:contain|show|have|see))"
         r"(?: any| evidence of| sign of| show| contain)* "
         r"(?P<phrase>.+?)(?: present| visible| seen)?(?P<location> (?:in|on|at|within) .+)?",
         rf"{_AUXILIARY}(?: any)? (?P<phrase>.+?)(?: be)? (?:present|exist|visible|seen|shown|observed)"
         r"(?P<location> (?:in|on|at|within) .+)?",
-        rf"{_AUXILIARY} (?:(?!{_PREPOSITION} )\S+ )+(?P<phrase>\S+)(?P<location>)",
+        rf"{_AUXILIARY} (?:(?!{_PREPOSITION} |a \S+ )\S+ )+(?P<phrase>\S+)(?P<location>)",
     )
 )
 _ANSWER_PATTERN = re.compile(r"(?:(?:there|it|this) (?:is|are) )?(?:(?P<negation>no|not) )?(?P<phrase>.*)")

@@ -67,6 +67,10 @@ def test_extracted_match_compares_lists_and_phrases(prediction, reference, expec
         ("Which of the left and right is affected?", "right lung", "left lung", False),
         ("What is behind the aorta?", "The aorta is behind the spine.", "spine", False),
         ("Is there a renal cyst?", "Renal", "yes", False),
+        ("Is there a chest tube?", "Chest", "yes", False),
+        ("Is the lung free of pneumothorax?", "No pneumothorax", "no", False),
+        ("Is the lung normal after the pneumothorax?", "No pneumothorax", "no", False),
+        ("Is there a pneumothorax?", "No pneumothorax", "no", True),
     ],
 )
 def test_extracted_match_ignores_only_redundant_words_of_question(question, prediction, reference, expected):

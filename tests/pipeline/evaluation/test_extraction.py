@@ -64,6 +64,14 @@ TEMPLATES = [
             "CT",
         ),
         ("<5 mm", "<5 mm"),
+        ("\x1b[1;32mCT\x1b[0m", "CT"),
+        ("<image>\nCT", "CT"),
+        ("USER: <image>\nAnswer: CT or MRI? ASSISTANT: CT</s>", "CT"),
+        ("<|im_start|>user\nWhich modality?<|im_end|>\n<|im_start|>assistant\nCT<|im_end|>", "CT"),
+        ("<bos><start_of_turn>model\nCT<end_of_turn>", "CT"),
+        ("Thought: The answer is MRI.\nResponse: CT", "CT"),
+        ('{"prediction": "CT"}', "CT"),
+        ('{"response": "It is not an MRI.", "answer": "CT"}', "CT"),
     ],
 )
 def test_extract_answer_reads_stated_answer(output, expected):
@@ -97,12 +105,19 @@ def test_conflicting_output_has_no_answer(output):
     ("opening", "closing"),
     [("◁think▷", "◁/think▷"), ("<unused94>thought", "<unused95>"), ("[THINK]", "[/THINK]"),
      ("<|begin_of_thought|>", "<|end_of_thought|>"), ("<seed:think>", "</seed:think>"),
-     ("<scratchpad>", "</scratchpad>")],
+     ("<scratchpad>", "</scratchpad>"), ("<think>I must use <think> tags.", "</think>"),
+     ("Thinking...\n", "\n...done thinking.\n")],
 )  # fmt: skip
 def test_extract_answer_ignores_guess_in_any_reasoning_block(opening, closing):
     reasoning = f"{opening} The answer is MRI. <answer>MRI</answer>"
     assert extract_answer(f"{reasoning}{closing}CT") == "CT"
     assert extract_answer(reasoning) == extract_answer(reasoning + closing) == ""
+
+
+def test_extract_answer_ignores_guess_in_json_reasoning():
+    reasoning = '{"reasoning": "It is \\"dark\\". The answer is MRI. But'
+    assert extract_answer(reasoning + '", "result": "CT"}') == "CT"
+    assert "MRI" not in extract_answer(reasoning)
 
 
 def test_is_sentence():
