@@ -14,7 +14,6 @@ from ..data.splits.folds import partition_by_fold
 from ..errors import InputError
 from ..json_io import read_json, write_json
 from ..paths import VALIDATION_PREDICTIONS_FILE, ArtifactPaths
-from .abstentions import IS_ABSTENTION
 from .baselines import predict_from_question_only
 from .extracted_match import Reducer, Verdicts, match_predictions
 from .metrics import registry
@@ -157,7 +156,8 @@ def score_predictions(
             "validation_accuracy": validation_accuracy,
         }
 
-    answers = outputs.select(pl.when(IS_ABSTENTION).then(pl.lit("")).otherwise("prediction")).to_series()
+    # An abstention is incorrect even if the reference is its text, "unknown".
+    answers = outputs["prediction"].set(outputs["abstained"], "")
     scored_rows = evaluation_set.score_rows(answers).with_columns(outputs["confidence"])
     details = evaluation_set.compute_details(scored_rows) | {
         "gigaflops": summary["gigaflops"],
@@ -170,6 +170,8 @@ def score_predictions(
         *OUTPUT_COLUMNS,
         "confidence",
         in_distribution=outputs["confidence"].is_not_null(),
+        abstained=outputs["abstained"],
+        reason=outputs["reason"],
         network_correct=network_rows["correct"],
         network_extracted_correct=network_rows["extracted_correct"],
         facts=outputs["facts"],

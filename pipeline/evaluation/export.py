@@ -16,7 +16,7 @@ from ..json_io import read_json, write_json
 PRIVATE_RUN_COLUMNS = (
     "id", "image", "patient", "confidence", "in_distribution", "correct", "network_correct", "answer_type",
     "answer_type_inferred", "content_type", "question_set", "extracted_correct", "network_extracted_correct",
-    "fold",
+    "fold", "abstained",
 )  # fmt: skip
 LOCAL_PATH_PATTERN = r"^([/\\~]|\.\.[/\\]|[A-Za-z]:[/\\])"
 

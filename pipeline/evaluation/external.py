@@ -11,10 +11,9 @@ from ..errors import InputError
 from ..json_io import read_json
 from ..paths import ArtifactPaths
 from ..privacy import protect_output
-from .abstentions import ABSTENTION_TEXT
 from .config import iter_prediction_rows
 from .evaluate import OUTPUT_COLUMNS, EvaluationSet
-from .extracted_match import find_row_id, read_synonyms, read_verdicts
+from .extracted_match import BOOLEAN_VALUES, find_row_id, read_synonyms, read_verdicts
 from .sentences import SentenceReducer
 
 MIN_COVERAGE = 0.9  # A table with rows for a smaller fraction of the questions is a sample, or is incomplete.
@@ -97,6 +96,8 @@ def read_predictions(
 ) -> dict[str, str]:
     """Read a table with the columns `id` and `prediction`, and return the predictions by id.
 
+    If the optional column `abstained` is true, the row's prediction is "".
+
     Args:
         description: What `valid_ids` identify, for error messages: "a test question of slake".
         is_subset: Whether the table may cover less than `MIN_COVERAGE` of `valid_ids`.
@@ -112,11 +113,8 @@ def read_predictions(
             )
         if row_id in predictions_by_id:
             raise row.create_error(f'duplicate prediction for the id "{row_id}". Remove one of the rows.')
-        prediction = row.get_text("prediction")
-        has_null_confidence = row.has_column("confidence") and not row.get_text("confidence")
-        predictions_by_id[row_id] = (
-            "" if has_null_confidence and prediction == ABSTENTION_TEXT else prediction
-        )
+        is_abstention = row.get_mapped_value("abstained", BOOLEAN_VALUES)
+        predictions_by_id[row_id] = "" if is_abstention else row.get_text("prediction")
     if not predictions_by_id:
         raise InputError(f"{file}: has no rows. Add one row per question, with its id and prediction.")
     if not is_subset and len(predictions_by_id) < MIN_COVERAGE * len(valid_ids):

@@ -100,6 +100,7 @@ class RunFactory:
         shuffled_prediction="yes",
         confidence=0.9,
         facts=None,
+        abstention_reason=None,
     ):
         """Write predictions whose first `error_count` are incorrect, and return their directory.
 
@@ -128,6 +129,8 @@ class RunFactory:
             pl.selectors.by_name("fold", require_all=False),
             prediction=predict_answers(error_count),
             confidence=pl.lit(confidence, pl.Float64),
+            abstained=bool(abstention_reason),
+            reason=pl.lit(abstention_reason, pl.String),
             network_prediction=predict_answers(network_error_count if has_postprocessing else error_count),
             facts=pl.Series([facts or []] * TEST_QUESTION_COUNT, dtype=FACTS_TYPE),
             shuffled_prediction=pl.lit(shuffled_prediction, pl.String),

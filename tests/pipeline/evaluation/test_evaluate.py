@@ -49,12 +49,13 @@ def test_graph_answers_have_facts_and_network_alone(tmp_path):
     assert pl.read_ndjson(run.directory / "predictions.jsonl")["facts"].to_list() == [[FACT]] * 20
 
 
-@pytest.mark.parametrize(("confidence", "expected"), [(None, 0), (0.9, 100)])
-def test_abstention_is_incorrect_even_if_reference_is_unknown(tmp_path, confidence, expected):
+@pytest.mark.parametrize(("reason", "expected"), [("The graph has no such triple.", 0), (None, 100)])
+def test_abstention_is_incorrect_even_if_reference_is_unknown(tmp_path, reason, expected):
     factory = RunFactory(tmp_path, answer=pl.lit("unknown"), answers=pl.lit(["unknown"]))
-    run = factory.create_run(confidence=confidence)
+    run = factory.create_run(confidence=None, abstention_reason=reason)
     assert run.metrics["accuracy"]["overall"] == run.metrics["extracted_accuracy"]["overall"] == expected
-    assert set(pl.read_ndjson(run.predictions_file)["prediction"]) == {"unknown"}
+    rows = pl.read_ndjson(run.predictions_file).select("prediction", "abstained", "reason")
+    assert set(rows.rows()) == {("unknown", bool(reason), reason)}
     metrics = score_external_predictions(run.predictions_file, factory.artifacts, DATASET, "test", None)
     assert metrics["extracted_accuracy"]["overall"] == expected
 

@@ -20,6 +20,12 @@ def test_private_export_has_no_identifiers_or_text(tmp_path):
     ] == []
 
 
+def test_private_export_keeps_abstained_and_omits_reason(tmp_path):
+    run = RunFactory(tmp_path).create_run(confidence=None, abstention_reason="No triple has gout.")
+    file = export_run(run) / "predictions.jsonl"
+    assert pl.read_ndjson(file)["abstained"].all() and "gout" not in file.read_text()
+
+
 @pytest.mark.parametrize("columns", [{}, {"patient": PATIENT_COLUMN}])
 def test_export_preserves_comparisons_and_intervals(tmp_path, columns):
     factory = RunFactory(tmp_path, **columns)
