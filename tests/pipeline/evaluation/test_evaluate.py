@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from itertools import count
 
 import polars as pl
 import pytest
@@ -126,6 +127,15 @@ def test_external_system_has_extracted_accuracy_and_missing_rows_are_incorrect(t
     metrics = RunFactory(tmp_path).create_external_run(unanswered_count=2).metrics
     assert (metrics["accuracy"]["overall"], metrics["extracted_accuracy"]["overall"]) == (0, 90)
     assert metrics["unanswered"] == 2
+
+
+def test_slow_scoring_shows_progress_on_terminal(tmp_path, monkeypatch, capsys):
+    factory = RunFactory(tmp_path)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setattr("tqdm.std.time", count().__next__)  # Each call advances the clock by 1 second.
+    factory.create_external_run()
+    output = capsys.readouterr().err
+    assert "Matching" in output and "Text metrics" in output
 
 
 def test_system_verdict_overrides_dataset_verdict(tmp_path):
