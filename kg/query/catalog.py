@@ -125,6 +125,11 @@ class Catalog:
             ):
                 raise InputError(f"The relation {name!r} refers to {min(unknown)!r}, which has no entry.")
 
+    def is_in_graph(self, name: str) -> bool:
+        """Return whether the graph spells the entry `name` or one of its fallbacks."""
+        entry = self.relations[name].entry
+        return any(map(self.graph_relations.get, (name, *entry.fallbacks, *entry.inverse_fallbacks)))
+
     def _add_user_entry(self, name: str, entry: RelationEntry) -> None:
         """Extend the entry that spells `name`, or add one. HEAD is always the head of `name`."""
         key = normalize_spellings([name])[0]

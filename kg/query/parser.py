@@ -8,6 +8,7 @@ from .clause_reader import ClauseReader
 from .language import MASK
 from .linker import EntityLinker
 from .parse import IMAGE_REASON, Parse, QuestionKind, UnreadableError
+from .selection import read_selection
 from .syntax import (
     correct_spelling,
     distribute_terms,
@@ -62,7 +63,7 @@ class QuestionParser:
             if presence := find_phrases("image_presence", tokens):
                 tokens = replace_phrase(tokens, presence[0], create_tokens("which organ", presence[0]))
             if presence or (mentions_image and find_phrases("image_selection", tokens)):
-                clause = reader.read_selection(tokens)
+                clause = read_selection(reader, tokens, self._catalog)
                 return Parse(QuestionKind.IMAGE_ANSWER, (clause,), asks_presence=bool(presence))
             parse = self._parse_clauses(reader, self._mask_reference(tokens))
         except UnreadableError as error:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..triples.names import tokenize_name
 from .answer import Direction
-from .language import MASK, find_spans, is_in_class, load_language
+from .language import MASK, SECOND_MASK, find_spans, is_in_class, load_language
 
 COMMA, PERIOD = ",", "."
 PUNCTUATION = (COMMA, PERIOD)
@@ -78,6 +78,16 @@ def list_words(tokens: Iterable[Token]) -> list[str]:
 
 def list_masks(tokens: Iterable[Token]) -> Tokens:
     return [token for token in tokens if token.is_mask]
+
+
+def mask_words(tokens: Tokens) -> tuple[str, ...]:
+    """Return the classifier's input: the words, with `SECOND_MASK` for each entity after the first."""
+    later_masks = list_masks(tokens)[1:]
+    return tuple(
+        SECOND_MASK if token in later_masks else token.text
+        for token in tokens
+        if token.text not in PUNCTUATION
+    )
 
 
 def find_phrases(pattern: str, tokens: Tokens) -> list[Tokens]:
