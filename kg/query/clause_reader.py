@@ -8,8 +8,9 @@ names as not considered.
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import groupby, pairwise
+from itertools import groupby
 
+from .answer import Direction
 from .catalog import Catalog
 from .classifier import QuestionClassifier
 from .language import MASK
@@ -37,7 +38,7 @@ from .tokens import (
     remove_phrases,
     replace_phrase,
 )
-from .validation import list_unknown_words, validate_names, validate_negations
+from .validation import can_omit_words, list_unknown_words, validate_names, validate_negations
 
 MAX_NAME_CANDIDATES = 4
 MIN_DESCRIPTIVE_PROBABILITY = 0.4  # for a question with unknown words
@@ -62,8 +63,10 @@ class ClauseReader:
         try:
             return self._read_one_hop(tokens)
         except UnreadableError as error:
-            with suppress(UnreadableError):
-                return self.read_words(tokens, allows_unknown_words=True)
+            for read_tokens in (self._read_drug_form, self._read_manner, self._read_known_words):
+                with suppress(UnreadableError):
+                    if clause := read_tokens(tokens):
+                        return clause
             for masked_tokens in self._iter_unknown_entities(tokens):
                 try:
                     clause = self._read_one_hop(masked_tokens)
@@ -73,6 +76,27 @@ class ClauseReader:
                 if not is_image_question or (is_trained and self._has_term(tokens, clause.step.relation)):
                     return clause
             raise error from None
+
+    def _read_drug_form(self, tokens: Tokens) -> Clause | None:
+        """Read "X hydrochloride" as X, if the relation shows that X is a drug."""
+        if not (phrases := find_phrases("drug_form_phrase", tokens)):
+            return None
+        clause = self.read_clause(remove_phrases(tokens, phrases))
+        relation = self._catalog.relations[clause.step.relation]
+        is_drug = relation.get_type(clause.step.direction == Direction.FORWARD) == "drug"
+        is_lookup = not (clause.object or clause.subject.step) and len(list_masks(tokens)) == 1
+        return self.add_not_considered(clause, phrases) if is_drug and is_lookup else None
+
+    def _read_manner(self, tokens: Tokens) -> Clause | None:
+        """Read "How does X lower fever?" as "How does X work?", with the effect not considered."""
+        for phrase in find_phrases("manner_phrase", tokens):
+            if not any(token.is_a("negation") for token in tokens):
+                clause = self.read_words(phrase[:-1] + create_tokens("work", phrase))
+                return self.add_not_considered(clause, [tokens[len(phrase) - 1 :]])
+        return None
+
+    def _read_known_words(self, tokens: Tokens) -> Clause:
+        return self.read_words(tokens, allows_unknown_words=True)
 
     def _quote(self, phrase: Tokens) -> str:
         return quote_phrase(self._question, phrase)
@@ -159,7 +183,7 @@ class ClauseReader:
     def read_words(self, tokens: Tokens, allows_unknown_words: bool = False) -> Clause:
         """Read `tokens` as one relation, whose examples must account for each of their words.
 
-        With `allows_unknown_words`, a descriptive relation may leave some words not considered.
+        With `allows_unknown_words`, the words that `can_omit_words` accepts are not considered.
         """
         masks = list_masks(tokens)
         is_shared = any(len(mask.entities) > 1 for mask in masks) and bool(
@@ -180,19 +204,9 @@ class ClauseReader:
             validate_names(self._question, shared_tokens, relation, self._catalog)
             validate_negations(core_tokens, relation)
             unknown_words = list_unknown_words(core_tokens, known_stems)
-            # An unknown word before a term changes its meaning: "the wrong dose".
-            essential_tokens = term_tokens.union(
-                *find_phrases("essential_phrase", tokens),
-                (token for token, next_token in pairwise(tokens) if next_token in term_tokens),
-            )
-            is_tolerant = (
-                allows_unknown_words
-                and relation.entry.descriptive
-                and essential_tokens.isdisjoint(unknown_words)
-            )
-            has_known_word = any(t.is_content and t not in unknown_words for t in core_tokens)
-            is_action = bool(find_phrases("verb_phrase", tokens))  # "How do I dilute X?"
-            if unknown_words and not (is_tolerant and (has_known_word or is_action)):
+            if unknown_words and not (
+                allows_unknown_words and can_omit_words(unknown_words, core_tokens, relation, self._catalog)
+            ):
                 words = ", ".join(dict.fromkeys(repr(self._quote([token])) for token in unknown_words))
                 raise UnreadableError(f"The query cannot express {words}.")
             if confidence < (MIN_DESCRIPTIVE_PROBABILITY if unknown_words else MIN_CONFIDENCE):

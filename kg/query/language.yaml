@@ -41,13 +41,22 @@ word_classes:
   qualifier: >-
     best preferred maximum highest minimum lowest smallest starting initial average early earliest classic serious
     severe oral
+  # Before a relation's term, these restrict it without reversing it, as in "the proper dose".
+  term_adjective: good better proper correct right appropriate exact largest biggest worst
   answer_type: food supplement gene protein bacteria virus
   # Next to a name, these are part of it, as in "primary hypertension".
   name_adjective: early classic serious severe primary major main principal common general typical specific human clinical
   # These may follow a drug's name, and are named as not considered.
   formulation: >-
     tablet tab pill capsule caplet cream ointment gel patch injection shot solution suspension syrup drop spray inhaler
-    powder liquid topical ophthalmic inhalation pen
+    powder liquid topical ophthalmic inhalation pen hydrochloride hcl hydrobromide besylate fumarate maleate mesylate
+    succinate tartrate xl xr usp
+  # These are a salt, a release form or a route after a drug's name, but may be part of another entity's name.
+  drug_form: calcium potassium sodium cr dr ec er ir sr ip oral iv intravenous nasal
+  # In "How does X lower fever?", these give an effect whose mechanism is asked for.
+  effect_verb: >-
+    affect help reduce lower decrease increase raise improve relieve treat cure control prevent protect stop block
+    inhibit kill fight
   unit: mg mcg g ml iu unit milligram microgram gram %
   population: >-
     child children kid infant baby newborn neonate toddler teenager adolescent adult elderly senior old older young
@@ -60,6 +69,7 @@ word_classes:
   # For questions about an image.
   image: image picture photo photograph figure scan film radiograph slice ct mri xray ray x
   visible_noun: organ disease lesion abnormality finding condition tissue structure mass pathology illness
+  region: hollow hole spot area region part
   visual: >-
     left right upper lower top bottom center centre central middle leftmost rightmost side lobe part corner main
     largest biggest smallest most severe black white gray grey dark light bright hollow abnormal color colour
@@ -74,6 +84,7 @@ patterns:
     |with (?:{visual} )+colou?r
   image_reference: |-
     (?:the|this|that|these)(?: {visual})* {visible_noun}(?: (?:located )?(?:on|in) the \S+)?(?! (?:that|which|of|\S+ed by)\b)
+    |(?:the|this|that)(?: {visual})+ {region}$
   # The start of a question that asks which entities of the image have a property, or whether one has.
   image_selection: '^(?:which|what)(?: of the)?(?: {visible_noun})+'
   image_presence: |-
@@ -86,10 +97,13 @@ patterns:
   shared_phrase: '(?:(?:have|has) )?in common|common to(?: both)?|shared (?:by|between)|shared?|both(?: of)?'
   qualifier_phrase: 'first line|(?:long|short) term|{qualifier}|most(?= {entity})|on (?:an? )?{image}(?: {image})?|(?:(?<=what )|(?<=which )){answer_type}'
   # These precede a verb, which is therefore no part of a name that follows it.
-  verb_phrase: '(?:(?:how|when|where|why) to|i|you|we)(?: \S+ and)? \S+ {entity}'
+  verb_phrase: '(?:(?:how|when|where|why) to|i|you|we)(?: \S+ and)? \S+(?: {article}| my)? {entity}'
   # An unknown word here is the subject or the predicate, so it cannot be left out.
-  essential_phrase: '(?:do|does|did) {article} \S+|(?:is|are) \S+$'
-  formulation_phrase: '(?<=X )(?:[\d.,]+ {unit}(?: {formulation})?|{formulation})'
+  essential_phrase: '(?:do|does|did) {article} \S+|(?:is|are) \S+$|(?:what|which) \S+ {article}'
+  formulation_phrase: '(?<=X )(?:[\d.,]+ {unit}|{formulation})(?: {formulation})*|[\d.,]+ {unit}(?= X)'
+  drug_form_phrase: '(?<=X ){drug_form}(?: {drug_form}| [\d.,]+ {unit}| {formulation})*'
+  # The start of a question about a mechanism. The effect starts at its last word.
+  manner_phrase: '^how(?: does| do| can)?(?: {article})? {entity} {effect_verb}'
   # The start of a noun phrase that describes an entity by a relation, as in "the drug that treats".
   relative_phrase: '(?:the |an? )?{generic}(?: that| which)?'
 
@@ -126,6 +140,7 @@ rewrites:
   '(?:in|for) (?:the )?(?:prevention|prophylaxis) of|for preventing': to prevent
   '(?:suffering|suffers?) from|diagnosed with|living with': with
   'in (?:the )?(?:presence|setting|context|case|event) of|in cases of': in
+  'generic(?= {entity})': ""
   'max|maximal': maximum
   '(?:(?<=what )|(?<=which ))(?:kind|type|sort)s? of(?! {entity}| \S+ (?:is|are) (?:{article} )?{entity}(?: \.)?$)': ""
 

@@ -106,6 +106,7 @@ treatment:
     Can you treat HEAD with TAIL
 
 purpose:
+  descriptive: true
   fallbacks: [function]
   inverse_fallbacks: [treatment]
   nouns: [purpose]
@@ -612,7 +613,7 @@ brand name:
     What is HEAD called at the pharmacy
     Which brands of HEAD are there
     What is the commercial name of HEAD
-    What is TAIL generic for
+    What is HEAD generic for
 
 alias:
   symmetric: true

@@ -17,6 +17,7 @@ from kg.query.parse import QuestionKind
 from kg.query.relations import read_relations
 from kg.triples.store import TripleStore
 from kg.triples.triple import Triple
+from tests.kg.factories import format_mrconso_row
 
 TRIPLES = """
 gout|INDICATION|velotrine
@@ -31,6 +32,7 @@ malaria|symptom|fever
 velotrine|side effect|nausea
 velotrine|dose|5 mg
 velotrine|loading dose|20 mg
+velotrine|mechanism of action|blocks xanthine oxidase
 velotrine|interacts_with|quenzolol
 velotrine|converted to|norvelotrine
 obesity|causes|hypertension
@@ -135,6 +137,11 @@ def test_ask_answers_and_cites(knowledge, question, expected, form):
         "Is velotrine the best treatment for gout?",
         "What is the wrong dose of velotrine?",
         "What is the starting dose of velotrine?",
+        "Is velotrine a good treatment for gout?",
+        "How is gout IV treated?",
+        "How does velotrine not lower pressure?",
+        "How does velotrine resistance develop?",
+        "What masks the side effects of velotrine?",
         "What treats asthma if bexitane fails?",
         "Do both velotrine and bexitane treat asthma?",
         "Which drug causes stroke?",
@@ -177,6 +184,38 @@ def test_answer_shows_its_query_and_its_conditions(knowledge):
     assert "Not considered: in a child\nFact: bexitane | INDICATION | asthma [test]" in str(answer)
 
 
+@pytest.mark.parametrize(
+    ("question", "expected", "not_considered"),
+    [
+        ("How does velotrine lower uric acid?", "blocks xanthine oxidase", "lower uric acid"),
+        ("What does velotrine do to the kidney?", "blocks xanthine oxidase", "kidney"),
+        ("What are the side effects of velotrine sodium?", "nausea", "sodium"),
+        ("What are the side effects of 10 mg velotrine?", "nausea", "10 mg"),
+        ("What are the worst side effects of velotrine?", "nausea", "worst"),
+        ("What is velotrine HCl used for?", "gout", "HCl"),
+        ("What is the pediatric treatment of asthma?", "bexitane", "pediatric"),
+    ],
+)
+def test_ask_names_inexpressible_words_as_not_considered(knowledge, question, expected, not_considered):
+    answer = knowledge.ask(question)
+    assert (answer.answer, answer.reason) == (expected, None)
+    assert answer.query.not_considered == (not_considered,)
+
+
+@pytest.mark.parametrize(
+    ("triple", "relation", "description"),
+    [
+        ("colon|function|absorb water", "function", "absorb nutrients"),
+        ("iron|absorption|colon", "absorption", "nutrients"),
+    ],
+)
+def test_selection_reads_verb_as_relation_only_if_graph_has_it(triple, relation, description):
+    parse = Knowledge(create_store(triple)).parse(
+        "Are there organs in the picture that can absorb nutrients?"
+    )
+    assert (parse.relation, parse.description) == (relation, description)
+
+
 def test_ask_answers_a_batch_and_rejects_other_types(knowledge):
     answers = knowledge.ask(["What causes stroke?", "What causes gout?"])
     assert [answer.answer for answer in answers] == ["hypertension", "unknown"]
@@ -198,6 +237,7 @@ def test_long_answer_is_cut_and_gives_the_total():
         ("Where is the mass in this picture?", QuestionKind.IMAGE),
         ("Where is the liver in this picture?", QuestionKind.IMAGE),
         ("How is the disease on the left treated?", QuestionKind.IMAGE_SUBJECT),
+        ("What is the function of the black hollow in this image?", QuestionKind.IMAGE_SUBJECT),
         ("Which organ in the picture stores urine?", QuestionKind.IMAGE_ANSWER),
         ("How is pancreatitis treated?", QuestionKind.KNOWLEDGE),
     ],
@@ -242,6 +282,15 @@ def test_terminology_gives_aliases_but_not_ambiguous_ones(tmp_path):
     assert answer.query.entities == ("gout",)
     assert "urate" not in json.dumps(answer.to_dict())
     assert ambiguous_answer.abstained
+
+
+def test_umls_release_gives_restricted_aliases(factory):
+    rows = [format_mrconso_row("C1", "Gout"), format_mrconso_row("C1", "Podagra", is_preferred=False)]
+    aliases = build_alias_table(create_store(), factory.write_release(MRCONSO=rows))
+    assert aliases.rows() == [("Podagra", "gout", "UMLS", True)]
+    answer = Knowledge(create_store(), aliases=aliases).ask("What treats podagra?")
+    assert answer.answer == "velotrine; bexitane"
+    assert "podagra" not in json.dumps(answer.to_dict()).lower()
 
 
 def test_relations_file_adds_wordings_for_the_graphs_own_relation(tmp_path):
