@@ -31,7 +31,7 @@ from .config import GraphAnswerState
 from .embedder import SentenceEmbedder
 from .gate import GraphProposal, Route, compute_gate_features, compute_gate_probability, has_same_items
 from .grounder import EntityGrounder
-from .reasoner import GraphReasoner, summarize_concepts
+from .reasoner import GraphReasoner, compute_position_priors, summarize_concepts
 from .text import hash_question_form
 
 IMAGE_KINDS = (QuestionKind.IMAGE_SUBJECT, QuestionKind.IMAGE_ANSWER)
@@ -134,7 +134,8 @@ class GraphAnswerer(nn.Module):
         if parse.kind == QuestionKind.IMAGE_SUBJECT:
             if not (answers := graph.list_subjects(parse)):
                 return GraphProposal(Route.SUBJECT, abstention, 0)
-            logits = self.reasoner(self.embedder([question]), concepts[None])[0]
+            priors = compute_position_priors([question])
+            logits = self.reasoner(self.embedder([question]), priors, concepts[None])[0]
             head_logits = torch.stack([logits[graph.indices_by_head[head]].logsumexp(0) for head in answers])
             head_probability, index = head_logits.softmax(0).max(0)
             head = list(answers)[index]

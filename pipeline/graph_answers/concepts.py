@@ -18,7 +18,8 @@ from ..knowledge import (
     list_variants,
     normalize_name,
 )
-from .text import hash_texts, list_stems, split_phrases
+from .descriptions import matches_description
+from .text import hash_texts, list_stems
 
 SIDES = ("left", "right")
 ALIAS_RELATIONS = ("alias", "synonym")
@@ -82,14 +83,14 @@ class ConceptGraph:
             self.relations[head].update(
                 concept_relations.get(concept, ()), (relation for relation, is_head in counts if is_head)
             )
+        names = [(concept, concept) for concept in concepts]
+        names += [(head, concepts[indices[0]]) for head, indices in self.indices_by_head.items()]
+        self._concepts_by_stems = {list_stems(text): concept for text, concept in reversed(names)}
         self._answers: dict[Query | None, dict[str, KnowledgeAnswer]] = {}
 
     def find_concept(self, name: str) -> str | None:
         """Return the concept that is spelled `name`, or whose head is."""
-        stems = list_stems(name)
-        names = [(concept, concept) for concept in self.concepts]
-        names += [(head, self.concepts[indices[0]]) for head, indices in self.indices_by_head.items()]
-        return next((concept for text, concept in names if list_stems(text) == stems), None)
+        return self._concepts_by_stems.get(list_stems(name))
 
     def list_subjects(self, parse: Parse) -> dict[str, KnowledgeAnswer]:
         """Return the answer or the abstention for each head that an `IMAGE_SUBJECT` question may refer to.
@@ -124,13 +125,13 @@ class ConceptGraph:
         )
         answers = self._execute_for_heads(Parse(QuestionKind.IMAGE_SUBJECT, (inverse_clause,)))
         (entity,) = clause.subject.entities
-        descriptions = set(map(list_stems, (entity.name, *entity.keys)))
         matches = {
             head: fact
             for head, answer in answers.items()
             for fact in answer.facts
-            for text in (fact.head, fact.tail, *split_phrases(fact.tail))
-            if list_stems(text) in descriptions - {list_stems(head)}
+            for text in (fact.head, fact.tail)
+            if list_stems(text) != list_stems(head)
+            and any(matches_description(name, text) for name in (entity.name, *entity.keys))
         }
         type_relations = {relation for head in matches for relation in self.relations[head]}
         complete_heads = {head for head, answer in answers.items() if 0 < answer.total == len(answer.facts)}

@@ -34,20 +34,31 @@ class EntityGrounder(nn.Module):
 
     def forward(self, features: Tensor, names: Tensor) -> tuple[Tensor, Tensor]:
         """Return presence logits (I, N) and location logits (I, N, G²), for `names` (N, E)."""
+        pooled_features, location_logits = self.encode_images(features, names)
+        return self.score_presence(pooled_features, pool_logits(location_logits), names), location_logits
+
+    def encode_images(self, features: Tensor, names: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the pooled features (I, 2 * hidden_size) and the location logits (I, N, G²)."""
         tokens = self.dropout(self.image_tokens(features))
         patches = tokens[:, 1:] + self.global_context(tokens[:, :1])
         patches = F.gelu(patches).mT.unflatten(2, (self.grid_size, self.grid_size))
         patches = patches + self.context(patches)
         cells = F.pixel_shuffle(self.project_cells(patches), self.upscale_factor).flatten(2)
         location_logits = self.cell_queries(NAME_SCALE * names) @ cells
+        return torch.cat([tokens[:, 0], patches.mean((2, 3))], dim=1), location_logits
 
-        summary = self.dropout(self.project_image(torch.cat([tokens[:, 0], patches.mean((2, 3))], dim=1)))
+    def score_presence(self, pooled_features: Tensor, pooled_logits: Tensor, names: Tensor) -> Tensor:
+        """Return presence logits (I, N). `pooled_logits` let presence train the maps of names with no box."""
+        summary = self.dropout(self.project_image(pooled_features))
         queries = self.image_queries(NAME_SCALE * names)
-        # The pooled location logits let presence labels train the maps of entities that have no box.
-        pooled_logits = location_logits.logsumexp(2) - math.log(cells.shape[2])
-        return pooled_logits + summary @ queries[:, 1:].T / 4 + queries[:, 0] - 3, location_logits
+        return pooled_logits + summary @ queries[:, 1:].T / 4 + queries[:, 0] - 3
 
     def get_cell_centers(self) -> Tensor:
         """Return the (x, y) of each cell (G², 2), as fractions of the image size, in row-major order."""
         centers = (torch.arange(self.map_size, device=self.cell_queries.weight.device) + 0.5) / self.map_size
         return torch.cartesian_prod(centers, centers).flip(1)
+
+
+def pool_logits(location_logits: Tensor) -> Tensor:
+    """Return the log-mean-exp (I, N) of each map."""
+    return location_logits.logsumexp(2) - math.log(location_logits.shape[2])

@@ -8,16 +8,19 @@ import numpy as np
 import polars as pl
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from ...data.answers import normalize_answer
 from ...training.config import TrainingConfig
 from ...training.optimizer import run_steps
 from ..answerer import GraphAnswerer
+from ..grounder import pool_logits
 from ..text import list_stems, split_phrases
 
 # Set for SLAKE and MiniLM, on validation questions only.
 CONFIG = TrainingConfig(steps=1, batch_size=16, learning_rate=2e-3, weight_decay=0.1, clip=5)
+HEAD_CONFIG = TrainingConfig(steps=1, batch_size=256, learning_rate=3e-3, weight_decay=0.1, clip=5)
+HEAD_DROPOUT = 0.3  # without it, the head loses precision on unseen images
 AUGMENTED_FRACTION = 0.3
 BOX_LOSS_WEIGHT = 2
 MAX_SCALER_IMAGES = 256
@@ -96,6 +99,34 @@ def train_grounder(
         return loss / len(keys)
 
     run_steps(grounder, CONFIG, answerer.state.settings.grounding_steps, compute_loss)
+    train_presence_head(answerer, images, labels, read_features, rng)
+
+
+def train_presence_head(
+    answerer: GraphAnswerer,
+    images: Sequence[str],
+    labels: Tensor,
+    read_features: FeatureReader,
+    rng: np.random.Generator,
+) -> None:
+    """Continue training only the presence head, on cached inputs. Joint training underfits rare concepts."""
+    grounder, names = answerer.grounder, answerer.concept_embeddings
+    with torch.no_grad():
+        outputs = (
+            grounder.encode_images(read_features(keys, None), names)
+            for keys in batched(images, CONFIG.batch_size, strict=False)
+        )
+        chunks = [(features, pool_logits(location_logits)) for features, location_logits in outputs]
+    pooled_features, pooled_logits = map(torch.cat, zip(*chunks, strict=True))
+
+    def compute_loss() -> Tensor:
+        indices = torch.from_numpy(rng.permutation(len(images))[: HEAD_CONFIG.batch_size]).to(answerer.device)
+        features = F.dropout(pooled_features[indices], HEAD_DROPOUT)
+        logits = grounder.score_presence(features, pooled_logits[indices], names)
+        return F.binary_cross_entropy_with_logits(logits, labels[indices], reduction="sum") / len(indices)
+
+    head = nn.ModuleList([grounder.project_image, grounder.image_queries])
+    run_steps(head, HEAD_CONFIG, answerer.state.settings.grounding_steps, compute_loss)
 
 
 def create_box_targets(boxes: Tensor, cell_centers: Tensor, map_size: int) -> Tensor:

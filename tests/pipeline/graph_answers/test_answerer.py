@@ -32,7 +32,7 @@ CITED_TRIPLES = {
 }
 FUNCTIONS = {
     head: Triple(head, "function", tail, "facts.csv")
-    for head, tail in {"Cyst": "store fluid, digest food", "Tumor": "digest sugar"}.items()
+    for head, tail in {"Cyst": "store fluid, absorb water", "Tumor": "absorb sugar"}.items()
 }
 PIXELS = np.random.default_rng(0).integers(256, size=(40, 48, 3), dtype=np.uint8)
 
@@ -96,15 +96,15 @@ def test_relation_that_graph_lacks_gets_abstention(predictor):
 def test_selection_cites_only_entity_in_image_with_whole_description(predictor, set_triples):
     set_triples([*TRIPLES, *FUNCTIONS.values()])
     question = "Which organ in this image can {}?"
-    answer = predict_answer(predictor, IMAGE, question.format("digest food"))
+    answer = predict_answer(predictor, IMAGE, question.format("absorb water"))
     assert (answer.answer, answer.facts) == ("Cyst", (FUNCTIONS["Cyst"],))
-    assert predict_answer(predictor, IMAGE, question.format("digest fat")).abstained
-    assert predict_answer(predictor, "Tumor/6/test", question.format("digest food")).abstained
+    assert predict_answer(predictor, IMAGE, question.format("absorb nutrients")).abstained
+    assert predict_answer(predictor, "Tumor/6/test", question.format("absorb water")).abstained
 
 
 def test_presence_is_never_denied_for_missing_triple(predictor, set_triples):
     set_triples([*TRIPLES, *FUNCTIONS.values()])
-    question = "Is there an organ that can digest food?"
+    question = "Is there an organ that can absorb water?"
     for image, expected in ((IMAGE, "yes"), ("Tumor/6/test", "no")):
         answer = predict_answer(predictor, image, question)
         assert (answer.answer.lower(), answer.facts) == (expected, (FUNCTIONS["Cyst"],))

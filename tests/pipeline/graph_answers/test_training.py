@@ -6,6 +6,8 @@ import torch
 
 from pipeline.data.datasets.synthetic.cases import HELD_OUT_TAILS
 from pipeline.data.datasets.synthetic.generate import generate_demo
+from pipeline.graph_answers.reasoner import GraphReasoner, compute_position_priors, summarize_concepts
+from pipeline.graph_answers.training.reasoning import list_name_targets
 from pipeline.json_io import read_json
 from pipeline.knowledge import Triple, open_store
 from tests.pipeline.graph_answers.helpers import (
@@ -31,6 +33,22 @@ def test_training_without_boxes_answers_from_image(checkpoints):
     for name in LESIONS:
         proposal = propose_answer(answerer, f"{name}/9/test", "What is the treatment of this lesion?")
         assert proposal.facts == (get_triple(name, "treatment"),)
+
+
+def test_answer_that_names_a_concept_is_a_reasoner_target(checkpoints):
+    answerer = train_answerer(create_graph_inputs(checkpoints), SMALL_SPLIT)
+    targets = list_name_targets(answerer, "Which lesion is on the left?", "cyst")
+    assert targets == {name: name == "Cyst" for name in LESIONS}
+    assert list_name_targets(answerer, "Which is bigger, the cyst or the tumor?", "Cyst") == {}
+    assert list_name_targets(answerer, "Is it on the left?", "Yes") == {}
+
+
+@pytest.mark.parametrize(("position", "expected"), [("top", 0), ("center", 1), ("bottom", 2)])
+def test_untrained_reasoner_selects_concept_at_named_position(position, expected):
+    cell_centers = torch.tensor([[0.5, 0.1], [0.5, 0.5], [0.5, 0.9]])
+    concepts = summarize_concepts(torch.ones(1, 3), 20 * torch.eye(3)[None], cell_centers)
+    priors = compute_position_priors([f"What is the function of the organ at the {position}?"])
+    assert GraphReasoner(64)(torch.zeros(1, 64), priors, concepts).argmax() == expected
 
 
 def test_contradicting_row_is_reported(checkpoints, caplog):
