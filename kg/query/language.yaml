@@ -42,7 +42,7 @@ word_classes:
     best preferred maximum highest minimum lowest smallest starting initial average early earliest classic serious
     severe oral
   # Before a relation's term, these restrict it without reversing it, as in "the proper dose".
-  term_adjective: good better proper correct right appropriate exact largest biggest worst
+  term_adjective: good better proper correct right appropriate exact largest biggest
   answer_type: food supplement gene protein bacteria virus
   # Next to a name, these are part of it, as in "primary hypertension".
   name_adjective: early classic serious severe primary major main principal common general typical specific human clinical
