@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..data.batching.collators import collate_images
-from .vision_encoder import VisionEncoder
+from .image_encoder import ImageEncoder
 
 MAX_IMAGES = 512
 BATCH_SIZE = 16
@@ -17,7 +17,7 @@ BATCH_SIZE = 16
 
 @torch.no_grad()
 def sample_image_features(
-    encoder: VisionEncoder,
+    encoder: ImageEncoder,
     rows: pl.DataFrame,
     read_images: Callable[[pl.DataFrame], np.ndarray],
     reduce_features: Callable[[Tensor], Tensor] = torch.detach,
@@ -25,5 +25,5 @@ def sample_image_features(
     """Return the reduced features of up to MAX_IMAGES distinct images, evenly spaced in `rows`."""
     rows = rows.unique("image", keep="first", maintain_order=True)
     chunks = rows.gather_every(math.ceil(rows.height / MAX_IMAGES)).iter_slices(BATCH_SIZE)
-    batches = (collate_images(read_images(chunk)).to(encoder.mean.device) for chunk in chunks)
+    batches = (collate_images(read_images(chunk)).to(encoder.device) for chunk in chunks)
     return torch.cat([reduce_features(encoder.eval()(batch)).cpu() for batch in batches])

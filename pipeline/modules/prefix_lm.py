@@ -12,6 +12,7 @@ from ..data.batching.packing import NO_TEXT, PackedSequences
 from .backbone_config import BackboneConfig
 from .backbones import BackboneLoader
 from .block_attention import enable_block_attention
+from .greedy_decoding import DecodingStep, decode_greedily
 from .lm_head import LMHead
 
 
@@ -43,10 +44,10 @@ class PrefixLM(nn.Module):
         label_smoothing: float = 0,
     ) -> Tensor:
         """Return −log p(target | prefix, prompt) for each text."""
-        assert sequences.labels is not None and sequences.label_text_indices is not None
+        assert sequences.labels is not None
         hidden_states = self._compute_output_states(prefixes, sequences, film)
         losses = self.head.compute_losses(hidden_states, sequences.labels, vocabulary, label_smoothing)
-        return losses.new_zeros(sequences.text_count).index_add(0, sequences.label_text_indices, losses)
+        return sequences.sum_by_text(losses)
 
     @torch.no_grad()
     def generate(
@@ -58,40 +59,25 @@ class PrefixLM(nn.Module):
         vocabulary: Tensor | None = None,
         film: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        """Decode greedily from each of the `sequence_count` most probable first tokens of each prompt.
+        """Return the result of `decode_greedily`."""
+        cache = DynamicCache()
 
-        Return the EOS-padded token ids (prompts × sequence_count, max_new_tokens) and their probabilities.
-        """
-        cache, eos_token_id = DynamicCache(), self.tokenizer.eos_token_id
-        hidden_states = self._compute_output_states(prefixes, sequences, film, cache)
-        last_position_ids = sequences.position_ids[0, sequences.output_positions]
-        prompt_masks = sequences.get_attention_mask()[0, 0, sequences.output_positions]
-
-        active_indices = torch.arange(sequences.text_count * sequence_count, device=prefixes.device)
-        output_ids = active_indices.new_full((len(active_indices), max_new_tokens), eos_token_id)
-        log_probs = torch.zeros(len(active_indices), device=prefixes.device)
-        cached_indices = active_indices[:0]  # the sequence of each generated token in the KV cache
-        for step in range(max_new_tokens):
-            next_log_probs = self.head.compute_logits(hidden_states, vocabulary).log_softmax(-1)
-            top_log_probs, tokens = (x.flatten() for x in next_log_probs.topk(1 if step else sequence_count))
-            tokens = tokens if vocabulary is None else vocabulary[tokens]
-            output_ids[active_indices, step] = tokens
-            log_probs[active_indices] += top_log_probs
-            active_indices, tokens = active_indices[tokens != eos_token_id], tokens[tokens != eos_token_id]
-            if not len(active_indices):
-                break
-            # Each active sequence appends one token to the single packed row.
-            prompt_indices = active_indices // sequence_count
-            cached_indices = torch.cat([cached_indices, active_indices])
-            mask = torch.cat([prompt_masks[prompt_indices], cached_indices == active_indices[:, None]], dim=1)
+        def compute_next_logits(step: DecodingStep) -> Tensor:
             hidden_states = self.network.base_model(
-                inputs_embeds=self.embed_tokens(tokens, prompt_indices, film)[None],
-                position_ids=last_position_ids[prompt_indices][None] + step + 1,
-                attention_mask=mask[None, None],
+                inputs_embeds=self.embed_tokens(step.input_ids, step.text_indices, film)[None],
+                position_ids=step.position_ids[None],
+                attention_mask=step.attention_mask[None, None],
                 cache=cache,
                 use_cache=True,
             ).last_hidden_state[0]
-        return output_ids, log_probs.exp()
+            return self.head.compute_logits(hidden_states, vocabulary)
+
+        hidden_states = self._compute_output_states(prefixes, sequences, film, cache)
+        logits = self.head.compute_logits(hidden_states, vocabulary)
+        eos_token_ids = [self.tokenizer.eos_token_id]
+        return decode_greedily(
+            sequences, logits, compute_next_logits, eos_token_ids, max_new_tokens, sequence_count, vocabulary
+        )
 
     def embed_tokens(self, input_ids: Tensor, text_indices: Tensor, film: Tensor | None) -> Tensor:
         embeddings = self.network.get_input_embeddings()(input_ids)

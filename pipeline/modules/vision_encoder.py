@@ -5,33 +5,29 @@ I images, S image size, P tokens (one global token, then the patches in row-majo
 
 import inspect
 import math
-import zlib
 
-import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 from transformers import AutoModel, ImageProcessingMixin
 
 from ..data.batching.batches import ImageBatch
-from ..data.images.transforms import augment_pixels
-from ..devices import supports_bf16
 from ..errors import InputError
 from .backbone_config import VisionConfig, get_checkpoint_location
 from .backbones import BackboneLoader
+from .image_encoder import ImageEncoder
 
 # These parameters do not affect the patch features, so they would never receive a gradient.
 UNUSED_PARAMETERS = ("pooler.", "post_layernorm.", "mask_token", "timm_model.head.")
 FORWARD_OPTIONS = {"interpolate_pos_encoding": True, "do_pooling": False}
 
 
-class VisionEncoder(nn.Module):
+class VisionEncoder(ImageEncoder):
     mean: Tensor
     std: Tensor
 
     def __init__(self, config: VisionConfig, backbones: BackboneLoader, role: str = "vision") -> None:
-        super().__init__()
-        self.config = config
+        super().__init__(config)
         self.network = backbones.load_network(role, config, AutoModel).eval()
         for name, parameter in self.network.named_parameters():
             parameter.requires_grad_(config.train and not any(key in name for key in UNUSED_PARAMETERS))
@@ -57,14 +53,10 @@ class VisionEncoder(nn.Module):
         )
         return settings["image_mean"], settings["image_std"]
 
-    def forward(self, images: ImageBatch) -> Tensor:
-        """Return float32 features (I, P, C), computed from the pixels unless they are cached."""
-        if images.features is not None:
-            return images.features.float()
-        assert images.pixels is not None
+    def compute_features(self, pixels: Tensor) -> Tensor:
         layer_indices = self.config.taps
         output = self.network(
-            (images.pixels - self.mean) / self.std,
+            (pixels - self.mean) / self.std,
             output_hidden_states=bool(layer_indices),
             **self.forward_options,
         )
@@ -80,36 +72,6 @@ class VisionEncoder(nn.Module):
         return torch.cat(
             [features, *(F.layer_norm(tokens, tokens.shape[2:]) for tokens in layer_tokens)], dim=2
         )
-
-    def compute_cached_features(
-        self,
-        pixels: np.ndarray,
-        view_count: int = 0,
-        full_precision: bool = True,
-        quantized_encoder: VisionEncoder | None = None,
-    ) -> np.ndarray:
-        """Return float16 features (I, 1 + view_count, P, C), used in both training and inference.
-
-        Args:
-            pixels: uint8 images (I, 3, S, S).
-            view_count: The number of augmented views after the original, seeded by the image's content.
-            full_precision: If false, allow reduced precision for the original view, as for augmented ones.
-            quantized_encoder: Used for reduced precision, which is otherwise bfloat16 where supported.
-        """
-        images = torch.from_numpy(pixels)
-        rngs = [np.random.default_rng(zlib.crc32(image)) for image in pixels]
-        fast_encoder = quantized_encoder or self
-        features = [(self if full_precision else fast_encoder)._encode_pixels(images, full_precision)]
-        for _ in range(view_count):
-            view = torch.cat(list(map(augment_pixels, images.split(1), rngs, strict=True)))
-            features.append(fast_encoder._encode_pixels(view, full_precision=False))
-        return np.stack(features, axis=1)
-
-    @torch.no_grad()
-    def _encode_pixels(self, pixels: Tensor, full_precision: bool) -> np.ndarray:
-        device = self.mean.device
-        with torch.autocast(device.type, torch.bfloat16, not full_precision and supports_bf16(device)):
-            return self.eval()(ImageBatch(pixels=pixels.to(device))).half().cpu().numpy()
 
 
 def _convert_to_tokens(hidden_states: Tensor, grid_size: int | None) -> Tensor:

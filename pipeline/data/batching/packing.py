@@ -38,6 +38,11 @@ class PackedSequences(TensorBatch):
         """The positions (M,) that predict a token, as indices into R × L."""
         return self.output_rows * self.input_ids.shape[1] + self.output_columns
 
+    def sum_by_text(self, values: Tensor) -> Tensor:
+        """Reduce a value for each label (M,) to a sum for each text."""
+        assert self.label_text_indices is not None
+        return values.new_zeros(self.text_count).index_add(0, self.label_text_indices, values)
+
     def get_attention_mask(self) -> Tensor:
         """Return the boolean mask (R, 1, L, L) of the keys that each query may attend to."""
         return _create_attention_mask(self.prefix_indices, self.text_indices)
