@@ -29,7 +29,7 @@ install: .venv/installed
 
 # The NER model would pin an older spaCy. A failed mamba-ssm build prints a notice and exits 0.
 install-gpu: install
-	$(PIP) --constraint requirements.txt timm torchvision einops ninja wheel
+	$(PIP) --constraint requirements.txt timm einops ninja wheel
 	.venv/bin/python scripts/install_mamba_ssm.py
 	$(PIP) --no-deps https://s3-us-west-2.amazonaws.com/ai2-s2-scispacy/releases/v0.5.4/en_core_sci_scibert-0.5.4.tar.gz
 

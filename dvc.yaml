@@ -178,6 +178,33 @@ stages:
       outs:
         - artifacts/questions/encoded/${key}: *data
 
+  encode_model_images:
+    matrix:
+      model: ${models}
+      dataset: ${datasets}
+    cmd: python -m stages encode_model_images ${item.model} ${item.dataset}
+    meta: {resources: gpu}
+    deps:
+      - artifacts/checks/encode_model_images/${item.model}-${item.dataset}.json
+      - artifacts/questions/images/${item.dataset}
+    outs:
+      - artifacts/questions/model_features/${item.model}-${item.dataset}: *data
+
+  retrieve_facts:
+    foreach: ${datasets}
+    do:
+      cmd: python -m stages retrieve_facts ${key}
+      meta: {resources: gpu}
+      deps:
+        - artifacts/checks/retrieve_facts/${key}.json
+        - artifacts/splits/${key}/rows.parquet
+        - artifacts/triples/${key}
+        - artifacts/questions/boxes/${key}.parquet
+        - artifacts/questions/images/${key}
+        - artifacts/questions/encoded/${key}
+      outs:
+        - artifacts/facts/${key}: *data
+
   # Stage one: pretraining
 
   find_overlap:
@@ -230,9 +257,11 @@ stages:
       - artifacts/checks/fingerprint_inputs/${item.model}-${item.dataset}.json
       - artifacts/stage_one
       - artifacts/knowledge/${item.dataset}
+      - artifacts/facts/${item.dataset}
       - artifacts/splits/${item.dataset}/rows.parquet
       - artifacts/questions/images/${item.dataset}
       - artifacts/questions/encoded/${item.dataset}
+      - artifacts/questions/model_features/${item.model}-${item.dataset}
     outs:
       - artifacts/input_digests/${item.model}-${item.dataset}.json: *data
 
@@ -287,6 +316,7 @@ stages:
       - artifacts/splits/${item.dataset}/rows.parquet
       - artifacts/questions/images/${item.dataset}
       - artifacts/questions/encoded/${item.dataset}
+      - artifacts/questions/model_features/${item.model}-${item.dataset}
     outs:
       - artifacts/predictions/${item.model}-${item.dataset}-${item.seed}: *data
 
@@ -324,6 +354,7 @@ stages:
       - artifacts/splits
       - artifacts/questions/images
       - artifacts/questions/encoded
+      - artifacts/questions/model_features
     outs:
       - artifacts/transfer_predictions: *data
 

@@ -36,6 +36,18 @@ knowledge_facts:  # can graph answering supply facts that no training question i
     split_1: {datasets.*.seed: 1}
     split_2: {datasets.*.seed: 2}
 
+vlm_facts:  # do retrieved facts help a fine-tuned vision-language model?
+  settings: &vlm {models: [vlm], vlm.model.graph_answers: false}
+  variants: &vlm_facts
+    no_facts: {vlm.model.facts: false}
+    facts: {vlm.model.facts: true}
+    shuffled_facts: {vlm.model.facts: shuffled}
+
+vlm_unseen_facts:  # the same, on facts that no training question is about
+  format: slake
+  settings: {<<: *vlm, datasets.*.split: by_fact, datasets.*.fractions: [0.5, 0.1, 0.4]}
+  variants: *vlm_facts
+
 mmcap_modules:  # MMCAP, table 2, from row 5 up
   settings: &mmcap {models: [mmcap], mmcap.model.graph_answers: false}
   variants:

@@ -67,7 +67,10 @@ class CitationBenchmark:
         candidates = [
             Candidate(a.answer, a.confidence or 0) for a in predict_rows(network, self.caches, self.rows)
         ]
-        read_features, state = create_feature_reader(network.model, self.caches), self.answerer.state
+        read_features, state = (
+            create_feature_reader(network.model.image_encoders, self.caches),
+            self.answerer.state,
+        )
         folds = self.rows["image"].rank("dense") % FOLD_COUNT
         for fold in folds.unique():
             fitting_candidates = [candidates[index] for index in (folds != fold).arg_true()]

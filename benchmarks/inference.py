@@ -58,7 +58,7 @@ def iter_model_directories() -> Iterator[tuple[str, Path]]:
 def run_candidate(predictor: Predictor, rows: pl.DataFrame, images: pl.DataFrame) -> list[str]:
     with TemporaryDirectory() as directory:
         used_images = images.join(rows, on="image", how="semi")
-        caches = create_feature_caches(predictor.model, used_images, Path(directory))
+        caches = create_feature_caches(predictor.model.image_encoders, used_images, Path(directory), {})
         return [answer.answer for answer in predict_rows(predictor, caches, rows)]
 
 

@@ -82,7 +82,7 @@ def generate_datasets(
     edges = rng.integers(ORGAN_NODE_COUNT, size=(3 * ORGAN_NODE_COUNT, 2)).tolist()
     names = _generate_texts(rng, ORGAN_NODE_COUNT, *OPEN_ANSWER_TOKENS)
     write_json(directory / "graph.json", {"nodes": names, "edges": edges})
-    return CaptionDataset(pairs, {"random": cache}), QuestionDataset(questions, images, cache)
+    return CaptionDataset(pairs, {"random": cache}), QuestionDataset(questions, images, {"vision": cache})
 
 
 def _generate_texts(rng: np.random.Generator, text_count: int, median: float, sigma: float) -> list[str]:

@@ -1,10 +1,18 @@
 """The paths of the caption graph's artifacts. `pipeline.paths` adds those of the other stages."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+import platformdirs
+
 ARTIFACTS_DIRECTORY = Path("artifacts")
+CACHE_DIRECTORY_VARIABLE = "KGVQA_CACHE_DIR"
+
+
+def get_user_cache_directory() -> Path:
+    return Path(os.environ.get(CACHE_DIRECTORY_VARIABLE) or platformdirs.user_cache_dir("kgvqa")).expanduser()
 
 
 @dataclass(frozen=True)

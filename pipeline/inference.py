@@ -77,7 +77,7 @@ class VQAPipeline:
 
     @property
     def has_graph_answers(self) -> bool:
-        return self.predictor.graph_answerer is not None
+        return self.predictor.has_graph_answers
 
     @property
     def has_graph_nodes(self) -> bool:
@@ -147,6 +147,7 @@ class VQAPipeline:
         """Answer `question`, from `choices` if any, and attribute the answer to patches and graph nodes."""
         questions, loaded_image = self._validate_questions([question]), load_image(image, frame)
         samples = QuestionSamples(self._encode_image(loaded_image), [0], questions, choices=[choices])
+        samples = self.predictor.prepare_samples(samples)
         (answer,) = self.predictor.predict(samples, RUNNER_UP_COUNT)
         target = answer.network_answer if answer.abstained else answer.answer
         batch = self.predictor.collator(replace(samples, answers=[target])).to(self.model.device)

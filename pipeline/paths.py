@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING or __package__ == "pipeline":  # see errors.py
-    from kg.paths import ARTIFACTS_DIRECTORY, GraphPaths
+    from kg.paths import ARTIFACTS_DIRECTORY, GraphPaths, get_user_cache_directory
 else:
-    from .kg.paths import ARTIFACTS_DIRECTORY, GraphPaths
+    from .kg.paths import ARTIFACTS_DIRECTORY, GraphPaths, get_user_cache_directory
 
 PARAMS_FILE = Path("params.yaml")
 DVC_FILE = Path("dvc.yaml")
@@ -26,6 +26,11 @@ CARD_FILE = "README.md"
 VALIDATION_PREDICTIONS_FILE = "validation.parquet"  # in a run's directory, and copied beside its predictions
 
 SourceKind = Literal["captions", "questions"]
+
+
+def get_checkpoint_pointer(reference: str) -> Path:
+    """Return the file in the user's cache that holds the path of the local checkpoint `reference`."""
+    return get_user_cache_directory() / "checkpoints" / reference
 
 
 def get_run_name(model: str, dataset: str, seed: int | str) -> str:
@@ -71,6 +76,13 @@ class ArtifactPaths(GraphPaths):
     def get_triples(self, dataset: str) -> Path:
         return self.root / "triples" / dataset / TRIPLES_FILE
 
+    def get_facts(self, dataset: str) -> Path:
+        """Return the table of the facts that were retrieved for each question."""
+        return self.root / "facts" / dataset / "rows.parquet"
+
+    def get_retriever(self, dataset: str, fold: int | None = None) -> Path:
+        return _get_fold_directory(self.root / "facts" / dataset / "retriever", fold)
+
     # Captions, questions and images
 
     @property
@@ -103,6 +115,10 @@ class ArtifactPaths(GraphPaths):
 
     def get_image_cache(self, kind: SourceKind, name: str) -> Path:
         return self.root / kind / "encoded" / name
+
+    def get_model_image_caches(self, model: str, dataset: str) -> Path:
+        """Return the output of `encode_model_images`, which has a subdirectory named after the encoder."""
+        return self.root / "questions/model_features" / f"{model}-{dataset}"
 
     @property
     def overlap(self) -> Path:

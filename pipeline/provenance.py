@@ -45,6 +45,7 @@ class ModelProvenance(TypedDict):
     display_name: str
     is_continued: bool
     uses_stage_one: bool
+    has_base_model: bool  # which the saved model names, but does not contain
     datasets: dict[str, TrainingProvenance]
 
 

@@ -98,3 +98,17 @@ baseline:
     weight_decay: 0.1
     by_format:
       vqa_rad: {refit: true}
+
+vlm:
+  model: {checkpoint: HuggingFaceTB/SmolVLM-256M-Instruct, size: 256}
+  training:
+    epochs: 3
+    validations: 1
+    keep: last
+    batch_size: 16
+    together: 8
+    learning_rate: 1.0e-3
+    warmup: 0.05
+    decay: linear
+    parts:
+      projector: {rate: 0.1}

@@ -73,3 +73,14 @@ baseline:
     together: 3
     learning_rate: 1.0e-3
     weight_decay: 0.1
+
+vlm:
+  model: {checkpoint: HuggingFaceTB/SmolVLM-256M-Instruct, size: 128, answer_tokens: 12}
+  training:
+    epochs: 2
+    validations: 1
+    batch_size: 16
+    together: 8
+    learning_rate: 1.0e-3
+    parts:
+      projector: {rate: 0.1}

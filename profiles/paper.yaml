@@ -108,3 +108,19 @@ baseline:                                         # ours: it is in neither paper
     weight_decay: 0.1
     by_format:
       vqa_rad: {refit: true}
+
+vlm:                                              # ours: it is in neither paper
+  model:
+    checkpoint: Qwen/Qwen3-VL-4B-Instruct
+    size: 448
+    answer_tokens: 48
+  training:
+    epochs: 5
+    batch_size: 16
+    together: 8
+    learning_rate: 2.0e-4
+    warmup: 0.05
+    parts:
+      projector: {rate: 0.1}
+    by_format:
+      vqa_rad: {refit: true}

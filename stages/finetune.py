@@ -4,7 +4,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pipeline.data.images.image_cache import ImageCache
 from pipeline.data.splits.folds import partition_by_fold
 from pipeline.models.base import ModelResources
 from pipeline.modules.backbone_config import get_checkpoint_location
@@ -16,7 +15,7 @@ from .orchestration.records.settings import FinetuningSettings
 from .orchestration.runner.stage import Stage
 from .shared.cache_summary import read_cache_summary
 from .shared.folds import train_fold
-from .shared.images import read_located_images
+from .shared.images import open_image_caches, read_located_images
 from .shared.origin import describe_origin
 from .shared.training_context import open_training_context
 from .shared.training_inputs import guard_training_inputs, read_fitting_rows
@@ -35,8 +34,8 @@ def run_stage(stage: Stage, model: str, dataset: str, seed: str) -> None:
     run_name, images = get_run_name(model, dataset, seed), read_located_images("questions", dataset)
     cache_directory = ARTIFACTS.get_image_cache("questions", dataset)
     with open_training_context(stage, settings.training, ARTIFACTS.get_curves(run_name)) as context:
-        for fold, rows in partition_by_fold(read_fitting_rows(dataset)).items():
-            questions = QuestionDataset(rows, images, ImageCache(cache_directory))
+        for fold, rows in partition_by_fold(read_fitting_rows(dataset, settings.uses_facts)).items():
+            questions = QuestionDataset(rows, images, open_image_caches(dataset, model))
             job = FinetuningJob(
                 create_model, not settings.start_from, questions, settings.training, int(seed)
             )

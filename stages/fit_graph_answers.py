@@ -33,7 +33,8 @@ def run_stage(stage: Stage, model: str, dataset: str, seed: str) -> None:
         settings, read_graph(triples_file.parent), pl.read_parquet(ARTIFACTS.get_boxes(dataset))
     )
     for network in iter_networks(stage, model, dataset, seed):
-        backbones, read_features = BackboneLoader(), create_feature_reader(network.model, network.caches)
+        backbones = BackboneLoader()
+        read_features = create_feature_reader(network.model.image_encoders, network.caches)
         encoder = TextEncoder(settings.text_encoder, backbones, ENCODER_ROLE)
         answerer = train_graph_answerer(inputs, network.train_rows, read_features, encoder, int(seed))
         save_answerer(

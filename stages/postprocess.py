@@ -24,12 +24,19 @@ def run_stage(stage: Stage, model: str, dataset: str, seed: str) -> None:
     for fold, networks in groupby(iter_networks(stage, model, dataset, seed), lambda network: network.fold):
         fitter = PostprocessingFitter(settings.opinions, int(seed))
         for network in networks:
-            answerer = None
-            if (directory := ARTIFACTS.get_graph_answers(run_name, fold) / network.phase).is_dir():
+            answerer, directory = None, ARTIFACTS.get_graph_answers(run_name, fold) / network.phase
+            cites_graph = directory.is_dir()
+            if cites_graph or network.model.config.uses_facts:
+                directory = directory if cites_graph else ARTIFACTS.get_retriever(dataset, fold)
                 graph = read_graph(ARTIFACTS.get_triples(dataset).parent)
                 answerer = load_answerer(directory, graph, network.model.backbones, network.model.device)
             predictor = fitter.fit_predictor(
-                network.model, network.train_rows, network.caches, network.validation_rows, answerer
+                network.model,
+                network.train_rows,
+                network.caches,
+                network.validation_rows,
+                answerer,
+                cites_graph,
             )
             if network.validation_rows is not None:
                 validation_rows[fold] = network.validation_rows.select(

@@ -38,11 +38,14 @@ def checkpoints(build_once):
     def populate_checkpoints(directory):
         from pipeline.data.datasets.synthetic.generate import generate_demo
         from tests.tiny_checkpoints import write_checkpoints
+        from tests.tiny_vlms import write_vlm
 
         corpus = directory / "text"
         generate_demo(corpus, scale=0.03)
         files = [corpus / "slake/train.json", corpus / "roco/data/train/radiology/captions.txt"]
-        write_checkpoints(directory, [file.read_text() for file in files])
+        texts = [file.read_text() for file in files]
+        write_checkpoints(directory, texts)
+        write_vlm(directory / "smolvlm", "smolvlm", texts)
 
     return build_once("checkpoints", populate_checkpoints)
 

@@ -35,7 +35,7 @@ def create_pixels(image_count, image_size=32):
     ).byte()
 
 
-def create_question_samples(indices=(0, 1, 2, 3), encoders=("vision",)):
+def create_question_samples(indices=(0, 1, 2, 3), encoders=("vision", "tower")):
     """Return the rows `indices` of EXAMPLES, with answers, and with pixels for each of `encoders`."""
     image_ids = sorted({IMAGE_IDS[index] for index in indices})
     is_open = [EXAMPLES.answer_types[index] == "open" for index in indices]
@@ -88,4 +88,8 @@ class ModelFactory:
         resources = ModelResources(
             VisionConfig(**profile["vision"]), self.directory / "stage_one", self.directory / "graph.json"
         )
-        return get_model_class(name).create(get_config_class(name)(**settings), EXAMPLES, resources).eval()
+        model = get_model_class(name).create(get_config_class(name)(**settings), EXAMPLES, resources)
+        for parameter_name, parameter in model.named_parameters():
+            if ".lora_B." in parameter_name:  # at zero, it would hide LoRA from every test
+                torch.nn.init.normal_(parameter, std=0.05)
+        return model.eval()

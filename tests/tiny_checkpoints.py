@@ -82,6 +82,15 @@ def create_profile(checkpoints):
             "model": transformer_size | {"text_encoder": get_backbone_settings("bert")},
             "training": get_training_settings(20),
         },
+        "vlm": {
+            "model": {
+                "checkpoint": str(checkpoints / "smolvlm"),
+                "size": 32,
+                "lora_rank": 8,
+                "answer_tokens": 8,
+            },
+            "training": get_training_settings(20),
+        },
         "mmcap": {"model": {"answer_tokens": 6}, "training": get_training_settings(40)},
         "kg_cmi": {
             "model": transformer_size

@@ -15,15 +15,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import platformdirs
 import xxhash
 
 from ..errors import InputError
+from ..paths import CACHE_DIRECTORY_VARIABLE, get_user_cache_directory
 from .index import Index, build_index, load_index, save_index
 from .readers import TripleColumns, list_triple_files, read_triples
 from .readers.files import iter_blocks
 
-CACHE_DIRECTORY_VARIABLE = "KGVQA_CACHE_DIR"
 MIN_CACHED_BYTES = 250_000  # Smaller input is indexed in memory in a fraction of a second.
 # A file that changed this recently can change again without a new timestamp, so its metadata is not trusted.
 TIMESTAMP_RESOLUTION_NS = 2_000_000_000
@@ -33,8 +32,7 @@ logger = logging.getLogger(__name__)
 
 
 def get_cache_directory() -> Path:
-    root = os.environ.get(CACHE_DIRECTORY_VARIABLE) or platformdirs.user_cache_dir("kgvqa")
-    return Path(root).expanduser() / "triple_indexes"
+    return get_user_cache_directory() / "triple_indexes"
 
 
 def open_index(path: Path, columns: TripleColumns) -> Index:

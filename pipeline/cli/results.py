@@ -49,11 +49,14 @@ def export_splits(
     output_directory: Annotated[
         Path, Option("--out", help="A new or empty directory, which git will ignore.")
     ],
+    includes_facts: Annotated[
+        bool, Option("--facts", help="Add the facts that `vlm` gets to each question's prompt.")
+    ] = False,
 ) -> None:
     """Write a dataset's splits and PNG images for another system, also as LLaVA conversations."""
     from ..evaluation.dataset_export import export_dataset
 
-    for name, row_count in export_dataset(ARTIFACTS, dataset, output_directory).items():
+    for name, row_count in export_dataset(ARTIFACTS, dataset, output_directory, includes_facts).items():
         print_escaped(f"Wrote {row_count:,} questions to {output_directory / name}")
 
 

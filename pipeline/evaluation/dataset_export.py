@@ -9,23 +9,36 @@ from typing import Any
 import polars as pl
 from tqdm import tqdm
 
+from ..data.facts import join_facts, prepend_facts, read_facts
 from ..data.images.image_index import MAX_THREADS
 from ..data.images.image_io import load_indexed_image
 from ..data.splits.folds import partition_by_fold
 from ..errors import InputError
 from ..json_io import write_json
-from ..paths import ArtifactPaths, get_fold_name
+from ..paths import PARAMS_FILE, ArtifactPaths, get_fold_name
 from ..privacy import protect_output
 from .external import validate_dataset
 from .extraction import CHOICE_LETTERS
 
 SPLITS = ("train", "validation", "test")
-EXPORTED_COLUMNS = ("id", "image", "question", "choices", "answer", "answers", "answer_type", "content_type")
+EXPORTED_COLUMNS = (
+    "id",
+    "image",
+    "question",
+    "choices",
+    "answer",
+    "answers",
+    "answer_type",
+    "content_type",
+    "facts",
+)
 IMAGES_DIRECTORY = "images"
 LLAVA_IMAGE_TOKEN = "<image>"
 
 
-def export_dataset(artifacts: ArtifactPaths, dataset: str, output_directory: Path) -> dict[str, int]:
+def export_dataset(
+    artifacts: ArtifactPaths, dataset: str, output_directory: Path, includes_facts: bool = False
+) -> dict[str, int]:
     """Write `<split>.jsonl`, `<split>.llava.json` and PNG files, and return the row counts by file name.
 
     Images are decoded as for training, at their original size, and numbered: their names may identify
@@ -34,6 +47,8 @@ def export_dataset(artifacts: ArtifactPaths, dataset: str, output_directory: Pat
     A cross-validated dataset has a subdirectory for each fold. Its top-level files hold the validation and
     test questions of all folds, for a system that is not trained on them.
 
+    With `includes_facts`, each row has its retrieved `facts`, and its prompt starts with them.
+
     Raises:
         InputError: If `output_directory` is not empty or cannot be hidden from git, or an image has changed.
     """
@@ -41,6 +56,8 @@ def export_dataset(artifacts: ArtifactPaths, dataset: str, output_directory: Pat
     if output_directory.is_file() or (output_directory.is_dir() and any(output_directory.iterdir())):
         raise InputError(f"{output_directory} is not an empty directory. Set --out to a new or empty one.")
     rows = pl.read_parquet(artifacts.get_split_rows(dataset))
+    if includes_facts:
+        rows = _add_facts(rows, artifacts.get_facts(dataset), dataset)
     images = (
         pl.read_parquet(artifacts.get_image_index("questions", dataset))
         .join(pl.read_parquet(artifacts.get_image_locations("questions", dataset)), on="image")
@@ -58,13 +75,23 @@ def export_dataset(artifacts: ArtifactPaths, dataset: str, output_directory: Pat
 
     for name, table in tables.items():
         table = table.select(pl.selectors.by_name(EXPORTED_COLUMNS, require_all=False))
-        table = table.with_columns(
-            pl.Series("prompt", list(map(_format_prompt, table.to_dicts())), pl.String)
-        )
+        prompts = list(map(_format_prompt, table.to_dicts()))
+        if includes_facts:
+            prompts = list(map(prepend_facts, read_facts(table), prompts, strict=True))
+        table = table.with_columns(pl.Series("prompt", prompts, pl.String))
         file = output_directory / name
         write_json(file.with_suffix(".llava.json"), list(map(_create_conversation, table.to_dicts())))
         table.write_ndjson(file)
     return {name: table.height for name, table in tables.items()}
+
+
+def _add_facts(rows: pl.DataFrame, facts_file: Path, dataset: str) -> pl.DataFrame:
+    if not facts_file.is_file() or (rows := join_facts(rows, facts_file))["facts"].has_nulls():
+        raise InputError(
+            f"{facts_file} is missing or out of date. Set `export_facts: true` in {PARAMS_FILE}, and run "
+            f"`dvc repro retrieve_facts@{dataset}`. A dataset with `trained_on` has no facts."
+        )
+    return rows
 
 
 def _partition_by_file(rows: pl.DataFrame) -> dict[str, pl.DataFrame]:

@@ -19,6 +19,7 @@ from .extracted_match import Reducer, Verdicts, match_predictions
 from .metrics import registry
 from .metrics.breakdown import compute_group_accuracy
 from .phrases import Synonyms
+from .sentences import SentenceReducer
 
 QUESTION_COLUMNS = ("id", "image", "patient", "question", "answer", "answers", "choices")
 FOLD_COLUMN = pl.selectors.by_name("fold", require_all=False)
@@ -158,14 +159,16 @@ def score_predictions(
 
     # An abstention is incorrect even if the reference is its text, "unknown".
     answers = outputs["prediction"].set(outputs["abstained"], "")
-    scored_rows = evaluation_set.score_rows(answers).with_columns(outputs["confidence"])
+    reduce_sentences = SentenceReducer("cpu") if summary["is_zero_shot"] else None
+    scored_rows = evaluation_set.score_rows(answers, reduce_sentences).with_columns(outputs["confidence"])
     details = evaluation_set.compute_details(scored_rows) | {
         "gigaflops": summary["gigaflops"],
         "opinions_dropped": summary["reranker_dropped"],
         "graph_answers": summary["has_graph_answers"],
+        "zero_shot": summary["is_zero_shot"],
     }
     _write_metrics(scored_rows, compute_run_metrics, details, output_directory)
-    network_rows = evaluation_set.score_rows(outputs["network_prediction"])
+    network_rows = evaluation_set.score_rows(outputs["network_prediction"], reduce_sentences)
     scored_rows.with_columns(outputs["prediction"]).select(
         *OUTPUT_COLUMNS,
         "confidence",

@@ -9,15 +9,14 @@ import polars as pl
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
+from ..data.facts import FACTS_TYPE
 from ..data.images.image_cache import ImageCache
 from ..json_io import write_json
-from ..knowledge import Triple
 from ..models.feature_caches import create_feature_caches
 from ..postprocessing.predictor import Predictor, predict_rows
 from .baselines import shuffle_images
 
 FLOP_SAMPLE_SIZE = 4
-FACTS_TYPE = pl.List(pl.Struct(dict.fromkeys(Triple._fields, pl.String)))
 COPIED_COLUMNS = ("id", "image", "question", "answer", "answers", "choices", "answer_type", "content_type")
 
 
@@ -25,7 +24,7 @@ def write_predictions(
     predictor: Predictor,
     rows: pl.DataFrame,
     images: pl.DataFrame,
-    shared_cache: ImageCache,
+    existing_caches: Mapping[str, ImageCache],
     model_digest: str,
     output_directory: Path,
 ) -> None:
@@ -35,7 +34,7 @@ def write_predictions(
         predictor: The loaded model and its postprocessing.
         rows: The questions to answer.
         images: The dataset's image index, with file locations.
-        shared_cache: The output of `encode_images`.
+        existing_caches: The image caches of earlier stages, by encoder name.
         model_digest: Recorded so that a model change invalidates the downstream stages.
         output_directory: The directory to write to.
     """
@@ -43,7 +42,9 @@ def write_predictions(
     predictor.collator.validate_questions(questions, [f"Question {id_}" for id_ in rows["id"]])
     images = images.join(rows, on="image", how="semi").sort("image")
     with TemporaryDirectory() as directory:
-        caches = create_feature_caches(predictor.model, images, Path(directory), shared_cache)
+        caches = create_feature_caches(
+            predictor.model.image_encoders, images, Path(directory), existing_caches
+        )
         gigaflops = count_gigaflops(predictor, caches, rows)
         predictor.collator = predictor.model.create_collator(questions)
         answers = predict_rows(predictor, caches, rows)
@@ -66,8 +67,9 @@ def write_predictions(
     summary = {
         "gigaflops": gigaflops,
         "has_reranker": predictor.reranker is not None,
-        "has_graph_answers": predictor.graph_answerer is not None,
+        "has_graph_answers": predictor.has_graph_answers,
         "reranker_dropped": predictor.reranker_settings.is_enabled and not predictor.reranker,
+        "is_zero_shot": predictor.model.is_zero_shot,
         "model_digest": model_digest,
     }
     write_json(output_directory / "summary.json", summary)

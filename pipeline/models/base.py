@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
+import torch
 from torch import Tensor
 
 from ..data.batching.batches import TrainingExamples
 from ..data.batching.collators import QuestionCollator
 from ..modules.backbone_config import VisionConfig
 from ..modules.backbones import BackboneLoader
+from ..modules.image_encoder import ImageEncoder
 from ..modules.text_encoder import TextEncoder
-from ..modules.vision_encoder import VisionEncoder
 from .config import PretrainedComponentsConfig
 from .manifest import STAGE_ONE, read_manifest
 from .serialization import SerializableModel, load_weights
@@ -64,6 +65,15 @@ class VQAModel(SerializableModel, ABC):
         model.fit_text_classifiers(examples)
         return model
 
+    @classmethod
+    def validate_checkpoint(cls, settings: Any, directory: Path) -> None:
+        """Raise an exception unless `directory` is usable, if the model's settings have a `checkpoint`."""
+
+    @classmethod
+    def create_cached_encoder(cls, source: Any, device: torch.device) -> ImageEncoder:
+        """Build the config's `CACHED_ENCODER` from `source`: the profile's settings, or a saved model."""
+        raise NotImplementedError
+
     def load_pretrained_weights(self, stage_one_directory: Path, *module_names: str) -> None:
         for name in module_names:
             load_weights(self.get_submodule(name), stage_one_directory, prefix=f"{name}.")
@@ -75,9 +85,14 @@ class VQAModel(SerializableModel, ABC):
         """Fit a new model's scalers. `sample_features(name)` encodes training images with that encoder."""
 
     @property
-    def image_encoders(self) -> dict[str, VisionEncoder]:
+    def image_encoders(self) -> dict[str, ImageEncoder]:
         """The image encoders, by their keys in `QuestionBatch.images`."""
-        return {name: child for name, child in self.named_children() if isinstance(child, VisionEncoder)}
+        return {name: child for name, child in self.named_children() if isinstance(child, ImageEncoder)}
+
+    @property
+    def is_zero_shot(self) -> bool:
+        """Whether the model has had no training on questions, and so may answer in sentences."""
+        return False
 
     def get_graph_nodes(self) -> tuple[list[str], Any]:
         """Return the node names and the module that outputs their embeddings, for attribution."""

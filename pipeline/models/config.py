@@ -13,6 +13,9 @@ class VQAConfig(BaseModel, extra="forbid", frozen=True):
 
     DISPLAY_NAME: ClassVar[str]
     PARTS: ClassVar[tuple[str, ...]]  # the top-level modules that `training.parts` may name
+    CACHED_ENCODER: ClassVar[str | None] = None  # a frozen image encoder, for `encode_model_images`
+    ENCODER_SETTINGS: ClassVar[set[str]] = set()  # the settings that its features depend on
+    SUPPORTS_ZERO_SHOT: ClassVar[bool] = False  # whether the model can answer without training
 
     @property
     def uses_stage_one(self) -> bool:
@@ -23,9 +26,19 @@ class VQAConfig(BaseModel, extra="forbid", frozen=True):
         return False
 
     @property
+    def uses_facts(self) -> bool:
+        """Whether the collator reads `QuestionSamples.facts`."""
+        return False
+
+    @property
+    def uses_shared_vision(self) -> bool:
+        """Whether the model has the encoder `vision`, which reads the output of `encode_images`."""
+        return True
+
+    @property
     def loads_profile_vision(self) -> bool:
         """Whether the model loads the checkpoint of the profile's `vision`, other than from stage one."""
-        return not self.uses_stage_one
+        return self.uses_shared_vision and not self.uses_stage_one
 
     @property
     def has_text_encoder(self) -> bool:

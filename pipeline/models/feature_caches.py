@@ -1,4 +1,4 @@
-"""Provide the image features of a trained model's encoders."""
+"""Provide the image features of trained encoders."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -9,29 +9,32 @@ from torch import Tensor
 
 from ..data.batching.collators import collate_images
 from ..data.images.image_cache import ImageCache, write_image_cache
-from .base import VQAModel
+from ..modules.image_encoder import ImageEncoder
 
 
 def create_feature_caches(
-    model: VQAModel, images: pl.DataFrame, directory: Path, shared_cache: ImageCache | None = None
+    encoders: Mapping[str, ImageEncoder],
+    images: pl.DataFrame,
+    directory: Path,
+    existing_caches: Mapping[str, ImageCache],
 ) -> dict[str, ImageCache]:
-    """Return each encoder's features of `images`, reusing `shared_cache` unless it holds pixels."""
+    """Return each encoder's features of `images`, reusing its existing cache unless that holds pixels."""
     return {
-        name: shared_cache
-        if shared_cache and name == "vision" and not encoder.config.train
+        name: existing_caches[name]
+        if name in existing_caches and not encoder.config.train
         else write_image_cache(directory / name, images, encoder.config.size, encoder.compute_cached_features)
-        for name, encoder in model.image_encoders.items()
+        for name, encoder in encoders.items()
     }
 
 
 def create_feature_reader(
-    model: VQAModel, caches: Mapping[str, ImageCache]
+    encoders: Mapping[str, ImageEncoder], caches: Mapping[str, ImageCache]
 ) -> Callable[[Sequence[str], int | None], Tensor]:
-    """Return a function from image keys and a view offset to the features of the model's first encoder."""
-    name, encoder = next(iter(model.image_encoders.items()))
+    """Return a function from image keys and a view offset to the features of the first of `encoders`."""
+    name, encoder = next(iter(encoders.items()))
 
     @torch.no_grad()
     def read_features(keys: Sequence[str], view_offset: int | None) -> Tensor:
-        return encoder(collate_images(caches[name].read(keys, view_offset)).to(model.device))
+        return encoder(collate_images(caches[name].read(keys, view_offset)).to(encoder.device))
 
     return read_features

@@ -9,6 +9,7 @@ import torch
 from ..data.answers import normalize_answer
 from ..data.batching.batches import ImageBatch, QuestionSamples
 from ..data.batching.collators import QuestionCollator, load_question_samples
+from ..data.facts import read_facts
 from ..data.images.image_cache import ImageCache
 from .base import Candidate, VQAModel
 
@@ -20,11 +21,11 @@ def iter_sample_batches(
     caches: Mapping[str, ImageCache], rows: pl.DataFrame
 ) -> Iterator[tuple[list[int], QuestionSamples]]:
     """Yield row indices with their samples, sorted by image so that a batch encodes each image once."""
-    inputs = rows.select("image", "question", pl.selectors.by_name("choices", require_all=False))
+    inputs = rows.select("image", "question", pl.selectors.by_name("choices", "facts", require_all=False))
     for chunk in inputs.with_row_index().sort("image", "index").iter_slices(BATCH_SIZE):
         samples = load_question_samples(caches, chunk["image"].to_list(), chunk["question"].to_list())
         choices = chunk["choices"].to_list() if "choices" in chunk else []
-        yield chunk["index"].to_list(), replace(samples, choices=choices)
+        yield chunk["index"].to_list(), replace(samples, choices=choices, facts=read_facts(chunk))
 
 
 def encode_sample_images(model: VQAModel, samples: QuestionSamples) -> QuestionSamples:
@@ -66,7 +67,11 @@ def rank_choices(
         for name, batch in samples.images.items()
         if batch.features is not None
     }
-    pairs = QuestionSamples(images, [0] * len(choices), [samples.questions[index]] * len(choices), choices)
+    questions, facts = (
+        [samples.questions[index]] * len(choices),
+        samples.facts[index : index + 1] * len(choices),
+    )
+    pairs = QuestionSamples(images, [0] * len(choices), questions, choices, facts=facts)
     log_probs = model.compute_answer_log_probs(collator(pairs).to(model.device))
     # Normalizing over a subset would give probability 1 to the only in-vocabulary choice, whatever the image.
     probabilities = log_probs.softmax(0) if log_probs.isfinite().all() else log_probs.exp()

@@ -32,6 +32,7 @@ class SerializableModel(nn.Module):
     kind: ClassVar[str]  # the `kind` in config.json; for a VQA model, its package name
     config_class: ClassVar[type[BaseModel]]
     uses_in_batch_negatives = False  # if true, `forward` accepts `embeddings_only`; see `Trainer`
+    supports_compilation = True  # if true, `forward` is one graph, and a batch can be padded
 
     def __init__(self, config: Any, backbones: BackboneLoader) -> None:
         super().__init__()

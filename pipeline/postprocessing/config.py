@@ -52,5 +52,6 @@ class PostprocessingConfig(BaseModel, extra="forbid", frozen=True):
     opinions: RerankerSettings = RerankerSettings()
     reranker: RerankerState | None = None  # None if disabled in the settings or by validation
     graph_answers: GraphAnswerState | None = None
+    cites_graph: bool = True  # false if `graph_answers` only retrieves facts for the network's prompt
     ood_shape: tuple[int, ...] | None = None  # of the out-of-distribution detector's components
     question_detector: QuestionDetectorState | None = None  # None in formats 1 and 2

@@ -43,14 +43,19 @@ class PostprocessingFitter:
         caches: Mapping[str, ImageCache],
         validation_rows: pl.DataFrame | None = None,
         answerer: GraphAnswerer | None = None,
+        cites_graph: bool = True,
     ) -> Predictor:
-        """Return `model` with its postprocessing. `answerer` is trained, except for its gate."""
+        """Return `model` with its postprocessing. `answerer` is trained, except for its gate.
+
+        Without `cites_graph`, `answerer` only retrieves facts for the network's prompt.
+        """
         if self.reranker_settings.recall and not model.text_encoder:
             raise InputError(
                 "opinions.recall needs a text encoder, which the start_from model lacks. Set recall: 0."
             )
         questions = [] if validation_rows is None else validation_rows["question"].to_list()
         predictor = Predictor(model, model.create_collator(questions), self.reranker_settings)
+        predictor.graph_answerer, predictor.cites_graph = answerer, False  # until the gate is fitted
         answers: list[Answer] = []  # the current predictor's answers to `validation_rows`, if computed
         if self.uses_reranker:
             predictor.reranker = fit_reranker(self.reranker_settings, model, train_rows, caches, self.seed)
@@ -65,13 +70,13 @@ class PostprocessingFitter:
             candidates = [Candidate(answer.answer, answer.confidence or 0) for answer in answers]
             is_correct = compute_exact_match(validation_rows, [answer.answer for answer in answers])
             self.calibration.fit([candidate.probability for candidate in candidates], is_correct.to_list())
-            if answerer:
+            if answerer and cites_graph:
                 self.gate = fit_gate(
-                    answerer, validation_rows, candidates, create_feature_reader(model, caches)
+                    answerer, validation_rows, candidates, create_feature_reader(model.image_encoders, caches)
                 )
         if answerer:
             answerer.state = answerer.state.model_copy(update={"gate": self.gate})
-        predictor.calibration, predictor.graph_answerer = self.calibration, answerer
+        predictor.calibration, predictor.cites_graph = self.calibration, cites_graph
         predictor.question_detector = fit_question_detector(
             [*train_rows["question"], *train_rows["answers"].explode().drop_nulls()]
         )
@@ -82,7 +87,9 @@ class PostprocessingFitter:
         detector = OODDetector.from_vectors(vectors)
         predictor.ood_detector = detector and detector.to(model.device)
         if validation_rows is not None:
-            answers = predict_rows(predictor, caches, validation_rows) if answerer else answers
+            answers = (
+                predict_rows(predictor, caches, validation_rows) if predictor.has_graph_answers else answers
+            )
             self.validation_predictions = [answer.scored_text for answer in answers]
         return predictor
 

@@ -12,10 +12,12 @@ from torch import nn
 from ..data.answers import normalize_answer
 from ..data.batching.batches import QuestionSamples
 from ..data.batching.collators import QuestionCollator
+from ..data.facts import Fact
 from ..data.images.image_cache import ImageCache
 from ..errors import InputError
 from ..graph_answers.answerer import UNFAMILIAR_IMAGE_REASON, GraphAnswerer, GraphQuestion
 from ..graph_answers.embedder import ENCODER_ROLE
+from ..graph_answers.retrieval import retrieve_facts
 from ..graph_answers.storage import migrate_format_2, read_graph, write_graph
 from ..knowledge import KnowledgeAnswer, Query, RelationEntry, Triple, TripleStore
 from ..models.base import Candidate, VQAModel
@@ -97,6 +99,11 @@ class Predictor:
     ood_detector: OODDetector | None = None
     graph_answerer: GraphAnswerer | None = None
     question_detector: QuestionDetectorState | None = None
+    cites_graph: bool = True  # false if `graph_answerer` only retrieves facts for the network's prompt
+
+    @property
+    def has_graph_answers(self) -> bool:
+        return self.cites_graph and self.graph_answerer is not None
 
     @classmethod
     def from_pretrained(
@@ -122,12 +129,14 @@ class Predictor:
         reranker = AnswerReranker(config.opinions, config.reranker) if config.reranker else None
         predictor = cls(model, model.create_collator(), config.opinions, reranker)
         predictor.ood_detector = OODDetector(*config.ood_shape) if config.ood_shape else None
-        predictor.question_detector = config.question_detector
+        predictor.question_detector, predictor.cites_graph = config.question_detector, config.cites_graph
         if state := config.graph_answers:
             encoder = TextEncoder(state.settings.text_encoder, model.backbones, ENCODER_ROLE)
             predictor.graph_answerer = GraphAnswerer(state, encoder)
         elif triples or relations:
-            raise InputError(f"{directory} was trained without `graph_answers`, so it cannot use triples.")
+            raise InputError(
+                f"{directory} was trained without `graph_answers` or `facts`, so it cannot use triples."
+            )
         load_weights(predictor._get_postprocessors(), directory)
         predictor._get_postprocessors().to(device).eval()
         if predictor.graph_answerer:
@@ -149,6 +158,7 @@ class Predictor:
             reranker=state,
             ood_shape=ood_shape,
             graph_answers=graph_state,
+            cites_graph=self.cites_graph,
             question_detector=self.question_detector,
         )
         self.model.save_pretrained(directory, self._get_postprocessors().state_dict(), config)
@@ -163,9 +173,20 @@ class Predictor:
         return nn.ModuleDict({name: module for name, module in modules.items() if module})
 
     @torch.no_grad()
+    def prepare_samples(self, samples: QuestionSamples) -> QuestionSamples:
+        """Return `samples` with image features, and with retrieved facts if the network reads any."""
+        samples = encode_sample_images(self.model, samples)
+        if not (self.model.config.uses_facts and self.graph_answerer):
+            return samples
+        features = next(iter(samples.images.values())).features
+        assert features is not None
+        triples = retrieve_facts(self.graph_answerer, samples.questions, features, samples.image_indices)
+        return replace(samples, facts=[[Fact(*triple[:3]) for triple in row] for row in triples])
+
+    @torch.no_grad()
     def predict(self, samples: QuestionSamples, runner_up_count: int = 0) -> list[Answer]:
         """Return an answer for each question, restricted to its `choices` if it has any."""
-        model, samples = self.model, encode_sample_images(self.model, samples)
+        model, samples = self.model, self.prepare_samples(samples)
         features, batch = (
             next(iter(samples.images.values())).features,
             self.collator(samples).to(model.device),
@@ -204,7 +225,7 @@ class Predictor:
             if words := list_unfamiliar_words(self.question_detector, question.text):
                 reasons.append(UNFAMILIAR_QUESTION_REASON.format(", ".join(map(repr, words))))
             question = replace(question, is_text_familiar=not words)
-        if self.graph_answerer and (result := self.graph_answerer(question)):
+        if self.cites_graph and self.graph_answerer and (result := self.graph_answerer(question)):
             return Answer.from_knowledge(result)
         if candidates[0] == NO_ANSWER:
             return Answer.from_knowledge(KnowledgeAnswer(reason=UNDECIDED_CHOICES_REASON))

@@ -48,7 +48,7 @@ def configure_project(
     ]
 
     profile = read_settings(project_directory / get_profile_file(profile_name))
-    models = params.get("models") or list_model_names()
+    models = params.get("models") or [name for name in list_model_names() if name in profile]
     needs_stage_one = use_paper_preset or any(uses_stage_one(model, profile) for model in models)
     needs_pretraining = needs_stage_one and not params.get("start_from")
     required_keys = list(DOWNLOADS_BY_SECTION) if needs_pretraining else ["datasets"]

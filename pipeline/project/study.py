@@ -27,7 +27,15 @@ from .settings import (
 from .workspace import lock_workspace, prepare_workspace, reproduce_scores, resolve_external_paths
 
 # A profile has these sections and one for each model, but may omit those that it does not use.
-PROFILE_SECTIONS = ("link", "embed_graph", "embed_concepts", "vision", "encode_images", "pretrain")
+PROFILE_SECTIONS = (
+    "link",
+    "embed_graph",
+    "embed_concepts",
+    "vision",
+    "encode_images",
+    "pretrain",
+    "retrieve_facts",
+)
 PRETRAINING_KEY_PREFIXES = ("pretrain.", "embed_")
 STAGE_ONE_KEY_PREFIXES = (*PRETRAINING_KEY_PREFIXES, "kg.", "link.", "terminology", "captions")
 

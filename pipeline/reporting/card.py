@@ -6,7 +6,7 @@ from typing import Any
 from ..data.download.catalog import CATALOG
 from ..origin import PRIVATE_DATA_HEADING
 from ..paths import ALIASES_FILE, ARTIFACTS, TRIPLES_FILE, get_fold_name
-from ..provenance import Provenance, SourceProvenance, TriplesProvenance
+from ..provenance import ModelProvenance, Provenance, SourceProvenance, TriplesProvenance
 from .formatting import describe_folds, format_audit, format_score_rows
 from .runs import Run, RunGroup
 
@@ -49,7 +49,7 @@ def render_model_card(run: Run, audit: Mapping[str, Any], sources: Provenance) -
         [
             f"# {display_name}, trained on `{run.dataset}`",
             f"A model for medical visual question answering, made by kgvqa with the `{sources['profile']}` "
-            f"profile and seed {run.seed}. {_describe_location(run)}",
+            f"profile and seed {run.seed}. {_describe_location(run, sources['models'][run.model])}",
             '```sh\nkgvqa ask DIRECTORY scan.png "Which organ is abnormal?"\n```',
             "## Data",
             _format_data_sources(run, sources),
@@ -64,14 +64,15 @@ def render_model_card(run: Run, audit: Mapping[str, Any], sources: Provenance) -
     )
 
 
-def _describe_location(run: Run) -> str:
+def _describe_location(run: Run, model: ModelProvenance) -> str:
+    exception = ", apart from the base model that config.json names" * model["has_base_model"]
     if not run.fold_count:
-        return "This directory is all that it needs:"
+        return f"This directory is all that it needs{exception}:"
     first_directory = ARTIFACTS.get_fitted_model(run.name, fold=0)
     return (
         f"It was cross-validated, so there are {run.fold_count} models, from `{first_directory}` "
-        f"to `{get_fold_name(run.fold_count - 1)}`. Each of those directories is all that its model needs. "
-        "Share this card with it."
+        f"to `{get_fold_name(run.fold_count - 1)}`. Each of those directories is all that its model needs"
+        f"{exception}. Share this card with it."
     )
 
 

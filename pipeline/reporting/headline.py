@@ -50,9 +50,9 @@ class Headline:
 def compute_headline(groups: Sequence[RunGroup], sources: Mapping[str, Any]) -> Headline:
     """Rank the systems of one dataset by their pooled score, and compare the first with each other one.
 
-    If a system is external, all are ranked by extracted accuracy, because exact match fails every sentence.
+    If one is external or zero-shot, all are ranked by extracted accuracy: exact match fails every sentence.
     """
-    metric = "extracted_accuracy" if any(group.is_external for group in groups) else "accuracy"
+    metric = "extracted_accuracy" if any(group.may_answer_in_sentences for group in groups) else "accuracy"
 
     def compute_score(group: RunGroup) -> float:
         return round(fmean(run.metrics[metric]["overall"] for run in group.runs), 2)

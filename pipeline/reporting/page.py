@@ -68,7 +68,7 @@ def write_report(
         },
         has_synthetic_data=any(dataset["synthetic"] for dataset in sources["datasets"].values()),
         has_private_data=len(public_runs) < len(first_seed_runs),
-        has_external_system=any(group.is_external for group in groups),
+        has_sentences=any(group.may_answer_in_sentences for group in groups),
         curves=_plot_training_curves(first_seed_runs, artifacts),
         calibration=plot_calibration(first_seed_runs),
         graph=_build_graph_section(artifacts),

@@ -100,6 +100,10 @@ class RunGroup:
         return self.runs[0].is_external
 
     @property
+    def may_answer_in_sentences(self) -> bool:
+        return self.is_external or bool(self.runs[0].details.get("zero_shot"))
+
+    @property
     def fold_count(self) -> int | None:
         return self.runs[0].fold_count
 

@@ -27,7 +27,7 @@ class TuningConfig(BaseModel, extra="forbid", frozen=True):
 
 
 class TrainingConfig(BaseModel, extra="forbid", frozen=True):
-    epochs: PositiveInt | None = None
+    epochs: NonNegativeInt | None = None  # 0 saves the model untrained
     steps: PositiveInt | None = None  # optimizer steps; overrides epochs
     validations: PositiveInt | None = None  # evenly spaced; by default one for each epoch
     keep: Literal["best", "last"] = "best"  # last avoids selecting on a noisy validation set
@@ -62,12 +62,15 @@ class TrainingConfig(BaseModel, extra="forbid", frozen=True):
                 f"accumulate ({self.accumulate}). Change runtime.processes, or one of these."
             )
 
+    @property
+    def is_skipped(self) -> bool:
+        return not (self.steps or self.epochs)
+
     def get_total_steps(self, row_count: int) -> int:
         return self.steps or (self.epochs or 0) * math.ceil(row_count / self.batch_size)
 
 
 class PretrainingConfig(TrainingConfig, frozen=True):
-    epochs: NonNegativeInt | None = None  # 0 skips pretraining: `finetune` loads an untrained adapter
     seed: NonNegativeInt = 0
     held_out: float = Field(default=0.05, gt=0, le=0.5)  # the fraction of images used for validation
 

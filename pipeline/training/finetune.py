@@ -15,6 +15,7 @@ from ..data.accuracy import compute_accuracy
 from ..data.answers import normalize_answer
 from ..data.batching.batches import QuestionBatch, TrainingExamples
 from ..data.batching.collators import QuestionCollator, load_question_samples
+from ..data.facts import read_facts
 from ..data.images.image_cache import ImageCache, write_image_cache
 from ..models.base import VQAModel
 from ..models.prediction import predict_network_answers
@@ -31,9 +32,9 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class QuestionDataset:
-    rows: pl.DataFrame  # training and validation rows
+    rows: pl.DataFrame  # training and validation rows, with `facts` if the model uses them
     images: pl.DataFrame  # the image index, with file locations
-    shared_cache: ImageCache  # the input of the encoder named `vision`
+    caches: Mapping[str, ImageCache]  # from earlier stages, by encoder name
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ class QuestionTask:
         labeled_samples = replace(
             samples,
             answers=rows["answer"].to_list(),
+            facts=read_facts(rows),
             is_open=rows["is_open"].to_list(),
             group_ids=rows.select("image_id", "question_id").rows(),
             open_fraction=open_count / self.config.batch_size,
@@ -88,7 +90,7 @@ class QuestionTask:
         return self.collator(labeled_samples)
 
     def validate(self, model: VQAModel, accelerator: Accelerator) -> tuple[float, dict[str, float]] | None:
-        if self.validation_rows is None:
+        if self.validation_rows is None or self.validation_rows.is_empty():
             return None
         # Each process predicts one shard, and the answers are gathered in order.
         shard = np.array_split(np.arange(self.validation_rows.height), accelerator.num_processes)[
@@ -143,12 +145,14 @@ def train_network(
         task = QuestionTask(
             train_rows, validation_rows, caches, collator, job.config, job.seed, context.is_compiled
         )
-        trainer = Trainer(model, task, job.config, context)
-        best_step = trainer.train(refit_fraction or 1.0).best_step
+        best_fraction = 1.0
+        if not job.config.is_skipped:
+            trainer = Trainer(model, task, job.config, context)
+            best_fraction = trainer.train(refit_fraction or 1.0).best_step / trainer.total_steps
     if context.accelerator.is_main_process:
         model.save_pretrained(output_directory)
     context.accelerator.wait_for_everyone()
-    return best_step / trainer.total_steps
+    return best_fraction
 
 
 def create_training_caches(
@@ -158,8 +162,8 @@ def create_training_caches(
     caches, accelerator = {}, context.accelerator
     for name, encoder in model.image_encoders.items():
         caches_features = not (uses_augmentation or is_trainable(encoder))
-        if name == "vision" and not (encoder.config.train and caches_features):
-            caches[name] = dataset.shared_cache
+        if name in dataset.caches and not (encoder.config.train and caches_features):
+            caches[name] = dataset.caches[name]
             continue
         directory = context.checkpoint_directory / name
         if accelerator.is_main_process:

@@ -104,7 +104,8 @@ class Trainer:
             self.context.log_metrics(step, metrics)
 
         set_training_mode(self.wrapped_model)
-        if self.context.is_compiled and state.step < last_step:
+        supports_compilation = getattr(self.model, "supports_compilation", True)
+        if self.context.is_compiled and supports_compilation and state.step < last_step:
             with self.explain_out_of_memory():
                 self.compile_step()
         progress = ProgressReporter(state.step, last_step, accelerator.is_main_process)

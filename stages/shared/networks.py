@@ -17,7 +17,7 @@ from pipeline.registry import get_model_class
 from pipeline.training.phases import FINAL, SELECTION, select_training_rows
 
 from ..orchestration.runner.stage import Stage
-from .images import read_located_images
+from .images import open_image_caches, read_located_images
 from .training_inputs import guard_training_inputs, read_fitting_rows
 
 
@@ -35,7 +35,7 @@ def iter_networks(stage: Stage, model: str, dataset: str, seed: str) -> Iterator
     """Yield the networks of each fold of a run, ending with the fold's final one."""
     guard_training_inputs(stage, model, dataset)
     device, images = select_device(stage.runtime.device), read_located_images("questions", dataset)
-    shared_cache = ImageCache(ARTIFACTS.get_image_cache("questions", dataset))
+    existing_caches = open_image_caches(dataset, model)
     for fold, rows in partition_by_fold(read_fitting_rows(dataset)).items():
         directory = ARTIFACTS.get_networks(get_run_name(model, dataset, seed), fold)
         fold_images = images.join(rows, on="image", how="semi").sort("image")
@@ -50,5 +50,7 @@ def iter_networks(stage: Stage, model: str, dataset: str, seed: str) -> Iterator
                     network,
                     select_training_rows(rows, includes_validation=is_refit),
                     None if is_refit else rows.filter(part="validation"),
-                    create_feature_caches(network, fold_images, Path(cache_directory), shared_cache),
+                    create_feature_caches(
+                        network.image_encoders, fold_images, Path(cache_directory), existing_caches
+                    ),
                 )

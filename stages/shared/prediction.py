@@ -4,7 +4,6 @@ from pathlib import Path
 
 import polars as pl
 
-from pipeline.data.images.image_cache import ImageCache
 from pipeline.data.splits.folds import concat_folds, partition_by_fold
 from pipeline.devices import select_device
 from pipeline.evaluation.predict import write_predictions
@@ -13,7 +12,7 @@ from pipeline.paths import ARTIFACTS, get_fold_name
 from pipeline.postprocessing.predictor import Predictor
 
 from ..orchestration.runner.digests import hash_directory, hash_value
-from .images import read_located_images
+from .images import open_image_caches, read_located_images
 
 
 def predict_split(model_run: str, dataset: str, split: str, device: str, output_directory: Path) -> None:
@@ -25,11 +24,12 @@ def predict_split(model_run: str, dataset: str, split: str, device: str, output_
     }
     for fold, rows in rows_by_fold.items():
         model_directory = ARTIFACTS.get_fitted_model(model_run, fold)
+        predictor = Predictor.from_pretrained(model_directory, select_device(device))
         write_predictions(
-            Predictor.from_pretrained(model_directory, select_device(device)),
+            predictor,
             rows,
             read_located_images("questions", dataset),
-            ImageCache(ARTIFACTS.get_image_cache("questions", dataset)),
+            open_image_caches(dataset, predictor.model.kind),
             hash_directory(model_directory),
             directories[fold],
         )

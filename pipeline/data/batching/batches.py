@@ -11,6 +11,8 @@ import polars as pl
 import torch
 from torch import Tensor
 
+from ..facts import Fact, read_facts
+
 IGNORE_INDEX = -100  # the label that `cross_entropy` ignores
 
 
@@ -91,6 +93,7 @@ class QuestionSamples:
     questions: list[str]
     answers: list[str] = field(default_factory=list)  # set to compute a loss or log-probabilities
     choices: list[Sequence[str]] = field(default_factory=list)  # of each question; empty if it is free-form
+    facts: list[list[Fact]] = field(default_factory=list)  # of each question, if the model `uses_facts`
 
     # Set only in training.
     is_open: list[bool] = field(default_factory=list)
@@ -108,7 +111,10 @@ class TrainingExamples:
     answers: list[str]  # one spelling for each normalized answer
     answer_types: list[str]
     content_types: list[str | None]
+    facts: list[list[Fact]] = field(default_factory=list)
 
     @classmethod
     def from_rows(cls, rows: pl.DataFrame) -> Self:
-        return cls(*(rows[name].to_list() for name in ("question", "answer", "answer_type", "content_type")))
+        columns = rows.select("question", "answer", "answer_type", "content_type").to_dict(as_series=False)
+        questions, answers, answer_types, content_types = columns.values()
+        return cls(questions, answers, answer_types, content_types, read_facts(rows))

@@ -57,7 +57,7 @@ class KGCMI(VQAClassifier):
             self.project_prefix = _create_projection(stage_one.adapter.width, hidden_size)
         self.own_vision = VisionEncoder(config.vision, backbones, "own_vision") if config.vision else None
         self.patch_encoder_name = "own_vision" if self.own_vision else "vision"
-        encoder = self.image_encoders[self.patch_encoder_name]
+        encoder: VisionEncoder = getattr(self, self.patch_encoder_name)
         self.image_tokens = ImageTokenEmbedding(encoder.token_count, encoder.hidden_size, hidden_size)
 
         self.text_encoder = TextEncoder(config.text_encoder, backbones)

@@ -133,15 +133,33 @@ class RecordBuilder:
         self.add_record(get_stage_id("audit", name), audit)
         views = self.profile.encode_images.views
         encoding = stage_settings.EncodingSettings(vision=self.profile.vision, views=views)
-        self.add_record(get_stage_id("encode_images", name), encoding, self.pins["vision"])
+        self.add_record(
+            get_stage_id("encode_images", name),
+            encoding if plan.needs_shared_features(name) else None,
+            self.pins["vision"],
+        )
+        retrieval = stage_settings.RetrievalSettings(
+            retrieve_facts=self.profile.retrieve_facts, vision=self.profile.vision
+        )
+        self.add_record(
+            get_stage_id("retrieve_facts", name),
+            retrieval if plan.needs_facts(name) else None,
+            self.pins["retrieve_facts"],
+        )
 
     def add_run_stages(self, model: str, dataset: str) -> None:
         plan, params = self.plan, self.params
         trained_on, is_trained = params.datasets[dataset].trained_on, model in plan.list_models(dataset)
-        inputs = stage_settings.InputSettings(
-            uses_stage_one=plan.uses_stage_one(model), uses_organ_graph=plan.uses_organ_graph(model)
-        )
-        self.add_record(get_stage_id("fingerprint_inputs", model, dataset), inputs if is_trained else None)
+        inputs = None
+        if is_trained:
+            inputs = stage_settings.InputSettings(
+                uses_stage_one=plan.uses_stage_one(model),
+                uses_organ_graph=plan.uses_organ_graph(model),
+                uses_shared_vision=plan.get_model_config(model).uses_shared_vision,
+                uses_facts=plan.uses_facts(model, dataset),
+            )
+        self.add_record(get_stage_id("fingerprint_inputs", model, dataset), inputs)
+        self.add_model_encoding_stage(model, dataset)
         settings = self.collect_run_settings(model, dataset) if is_trained else {}
         pins = {"finetune": self.pins[model], "fit_graph_answers": self.pins[f"{model}.graph_answers"]}
         for name, seed in product(RUN_STAGES, params.seeds):
@@ -155,23 +173,40 @@ class RecordBuilder:
             stage_id = get_stage_id(name, model, dataset, seed)
             self.add_record(stage_id, settings.get(name), pins.get(name), models, skip_reason)
 
+    def add_model_encoding_stage(self, model: str, dataset: str) -> None:
+        stage_id = get_stage_id("encode_model_images", model, dataset)
+        config_class: Any = get_config_class(model)
+        if not (config_class.CACHED_ENCODER and self.params.is_scheduled(model, dataset)):
+            self.add_record(stage_id, None)
+            return
+        source = self.describe_model_source(model, include=config_class.ENCODER_SETTINGS)
+        location = source.get("start_from") or source["model"]["checkpoint"]
+        settings = stage_settings.ModelSourceSettings[config_class](**source)
+        self.add_record(stage_id, settings, {location: self.pins[model][location]}, [model])
+
+    def describe_model_source(self, model: str, include: set[str] | None = None) -> dict[str, Any]:
+        """Return the fields of `ModelSourceSettings`. `include` selects among the model's settings."""
+        if directory := getattr(self.params.start_from, model):
+            return {"start_from": str(directory)}
+        config = self.plan.get_section(model).model
+        return {"model": config.model_dump(include=include, exclude=POSTPROCESSING_KEYS)}
+
     def collect_run_settings(self, model: str, dataset: str) -> dict[str, StageSettings]:
         """Return the settings of each of `RUN_STAGES` that is not skipped."""
         plan, params = self.plan, self.params
         section, entry = plan.get_section(model), params.datasets[dataset]
         training = section.training.resolve_for_format(entry.format)
         # A refit trains on every validation row, which would leak into scores or exceed `train_fraction`.
-        if params.score_on == "validation" or entry.train_fraction < 1:
+        if params.score_on == "validation" or entry.train_fraction < 1 or training.is_skipped:
             training = training.model_copy(update={"refit": False})
         config_class: Any = get_config_class(model)
-        directory = getattr(params.start_from, model)
         sources = describe_provenance(plan, [model], [dataset])
         settings: dict[str, StageSettings] = {
             "finetune": stage_settings.FinetuningSettings[config_class](
                 training=training,
                 vision=self.profile.vision,
-                model=None if directory else section.model.model_dump(exclude=POSTPROCESSING_KEYS),
-                start_from=directory and str(directory),
+                uses_facts=plan.uses_facts(model, dataset),
+                **self.describe_model_source(model),
             ),
             "postprocess": stage_settings.PostprocessingSettings(
                 opinions=section.model.opinions, private=plan.is_private_network(model, dataset)

@@ -12,9 +12,12 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from pipeline.errors import InputError
 from pipeline.json_io import read_json, write_json
+from pipeline.models.config import VQAConfig
 from pipeline.models.manifest import STAGE_ONE
 from pipeline.modules.backbone_config import BackboneConfig, VisionConfig
+from pipeline.modules.snapshots import get_snapshot, is_complete, register_checkpoint
 from pipeline.paths import REVISIONS_FILE, STATE_DIRECTORY
+from pipeline.registry import get_model_class
 
 from ..runner.digests import hash_directory, hash_value
 from ..runner.record import LOCATIONS_FILE
@@ -22,8 +25,6 @@ from .plan import Plan, get_local_reference
 from .validation import add_error_context
 
 VALIDATED_DIRECTORY = STATE_DIRECTORY / "validated"
-METADATA_PATTERNS = ["*.json", "*.txt", "*.model"]
-WEIGHT_PATTERNS = ("model*.safetensors", "pytorch_model*.bin")
 LOCATION_KEYS = ("checkpoint", "ner_model", "start_from")
 
 
@@ -55,7 +56,7 @@ def pin_checkpoints(plan: Plan, is_dry_run: bool = False) -> dict[str, Pins]:
 
     If `is_dry_run`, nothing is downloaded or loaded, and an absent checkpoint's fingerprint is empty.
     """
-    sections = ("vision", "embed_concepts", "pretrain", *plan.params.models)
+    sections = ("vision", "embed_concepts", "pretrain", "retrieve_facts", *plan.params.models)
     backbones = {section: _list_required_backbones(plan, section) for section in sections}
     backbones |= {
         f"{model}.graph_answers": _list_graph_backbones(plan, model) for model in plan.params.models
@@ -74,6 +75,8 @@ def pin_checkpoints(plan: Plan, is_dry_run: bool = False) -> dict[str, Pins]:
                 if not is_dry_run:
                     with add_error_context(key, plan.profile_file):
                         validate_backbone(key, backbone, Path(pin.location), pin.fingerprint)
+                        if isinstance(backbone, VQAConfig) and pin.reference != name:  # a local base model
+                            register_checkpoint(pin.reference, Path(pin.location))
             except InputError as error:
                 errors.append(str(error))
     try:
@@ -129,7 +132,11 @@ def _list_required_backbones(plan: Plan, section: str) -> list[tuple[str, Any]]:
     """Return the (key, settings) of each backbone that the stages of a profile section load."""
     vision = [("vision", plan.profile.vision)]
     if section == "vision":  # a trainable encoder's cache holds pixels, which need no weights
-        return [] if plan.profile.vision.train else vision
+        is_used = plan.runs_pretraining or any(map(plan.needs_shared_features, plan.params.datasets))
+        return vision if is_used and not plan.profile.vision.train else []
+    if section == "retrieve_facts":
+        is_used = any(map(plan.needs_facts, plan.params.datasets))
+        return [*_find_backbones(plan.profile.retrieve_facts, section), *vision] * is_used
     is_used = (
         plan.runs_pretraining
         if section in ("embed_concepts", "pretrain")
@@ -166,7 +173,7 @@ def fetch_checkpoint(checkpoint: str, revision: str | None = None) -> Pin:
         directory = Path(checkpoint)
     else:
         directory = _find_cached_snapshot(checkpoint, revision) or _download_snapshot(checkpoint, revision)
-    if not _is_complete(directory):
+    if not is_complete(directory):
         raise InputError(
             f"{checkpoint} has no config.json or no weights. Name a model saved by transformers."
         )
@@ -185,11 +192,6 @@ def pin_ner_model(model: str) -> Pin:
         raise InputError(f"{model} is not installed. See docs/papers.md, or remove it.") from error
 
 
-def _is_complete(directory: Path) -> bool:
-    has_weights = any(any(directory.glob(pattern)) for pattern in WEIGHT_PATTERNS)
-    return has_weights and (directory / "config.json").is_file()
-
-
 def _find_cached_snapshot(name: str, revision: str | None) -> Path | None:
     """Return the cached snapshot of `revision`, or by default of the cache's `refs/main`.
 
@@ -201,12 +203,12 @@ def _find_cached_snapshot(name: str, revision: str | None) -> Path | None:
         listing = sorted(str(path) for path in directory.iterdir() if path.exists())
         is_verified = (marker := VALIDATED_DIRECTORY / hash_value(listing)).exists()
         if not is_verified:
-            directory = _get_snapshot(name, revision, local_files_only=True)
+            directory = get_snapshot(name, revision, local_files_only=True)
     except OSError, ValueError:
         return None
     if not is_verified:
         _create_marker(marker)
-    return directory if _is_complete(directory) else None
+    return directory if is_complete(directory) else None
 
 
 def _create_marker(marker: Path) -> None:
@@ -216,7 +218,7 @@ def _create_marker(marker: Path) -> None:
 
 def _download_snapshot(name: str, revision: str | None) -> Path:
     try:
-        return _get_snapshot(name, revision, local_files_only=False)
+        return get_snapshot(name, revision, local_files_only=False)
     except Exception as error:  # the Hub client raises Hub, HTTP and OS exception types
         if revision:
             raise InputError(
@@ -229,32 +231,12 @@ def _download_snapshot(name: str, revision: str | None) -> Path:
         ) from error
 
 
-def _get_snapshot(name: str, revision: str | None, local_files_only: bool) -> Path:
-    """Return the snapshot with safetensors weights, or with PyTorch weights if it has none."""
-    from huggingface_hub import snapshot_download
-
-    for pattern in WEIGHT_PATTERNS:
-        patterns = [*METADATA_PATTERNS, pattern]
-        directory = Path(
-            snapshot_download(
-                name,
-                revision=revision,
-                allow_patterns=patterns,
-                ignore_patterns="*/*",
-                local_files_only=local_files_only,
-            )
-        )
-        if _is_complete(directory):
-            break
-    return directory
-
-
 def validate_backbone(key: str, settings: Any, directory: Path, fingerprint: str) -> None:
     """Raise InputError unless the checkpoint in `directory` loads with the `settings` at the profile's `key`.
 
     A success is cached, because importing transformers would triple the time of a no-op `dvc repro`.
     """
-    role = key.rpartition(".")[2]
+    section, role = key.partition(".")[0], key.rpartition(".")[2]
     cache_key = hash_value([role, settings.model_dump(), fingerprint, version("transformers")])
     if (marker := VALIDATED_DIRECTORY / cache_key).exists():
         return
@@ -263,7 +245,10 @@ def validate_backbone(key: str, settings: Any, directory: Path, fingerprint: str
         settings if isinstance(settings, BackboneConfig) else BackboneConfig(checkpoint=settings.checkpoint)
     )
     try:
-        _build_backbone(role, backbone.model_copy(update={"checkpoint": str(directory)}))
+        if isinstance(settings, VQAConfig):
+            get_model_class(section).validate_checkpoint(settings, directory)
+        else:
+            _build_backbone(role, backbone.model_copy(update={"checkpoint": str(directory)}))
     except InputError as error:
         raise InputError(str(error).replace(str(directory), settings.checkpoint)) from error
     except Exception as error:  # transformers, tokenizers and torch each raise their own types

@@ -20,6 +20,7 @@ from pipeline.paths import (
     get_run_name,
 )
 from pipeline.provenance import ScheduledRun
+from pipeline.registry import get_config_class
 
 from ..runner.digests import hash_directory
 from .schema import Params, Profile
@@ -38,6 +39,12 @@ class Plan:
                 f"{self.profile_file}: {name}: missing, and required by `models` in {PARAMS_FILE}. Add it."
             )
         return section
+
+    def get_model_config(self, model: str) -> Any:
+        """Return the settings of the `start_from` model, unvalidated, or else those of the profile."""
+        if directory := getattr(self.params.start_from, model):
+            return get_config_class(model).model_construct(**read_manifest(directory, model)[1])
+        return self.get_section(model).model
 
     def uses_stage_one(self, model: str) -> bool:
         return model in self.params.new_models and self.get_section(model).model.uses_stage_one
@@ -120,8 +127,23 @@ class Plan:
         is_enabled = model in self.list_models(dataset) and self.get_section(model).model.graph_answers
         return bool(is_enabled and (self.get_triples_path(dataset) or self.builds_caption_graph))
 
+    def uses_facts(self, model: str, dataset: str) -> bool:
+        return model in self.list_models(dataset) and self.get_model_config(model).uses_facts
+
+    def needs_facts(self, dataset: str) -> bool:
+        is_exported = bool(self.params.export_facts) and not self.params.datasets[dataset].trained_on
+        return is_exported or any(self.uses_facts(model, dataset) for model in self.params.models)
+
     def needs_triples(self, dataset: str) -> bool:
-        return any(self.uses_triples(model, dataset) for model in self.params.models)
+        return self.needs_facts(dataset) or any(
+            self.uses_triples(model, dataset) for model in self.params.models
+        )
+
+    def needs_shared_features(self, dataset: str) -> bool:
+        return self.needs_facts(dataset) or any(
+            self.params.is_scheduled(model, dataset) and self.get_model_config(model).uses_shared_vision
+            for model in self.params.models
+        )
 
     # Privacy
 
@@ -134,14 +156,20 @@ class Plan:
         directory = self.params.start_from.stage_one
         return read_origin(directory).private if directory else self.has_private_captions
 
+    def has_private_triples(self, dataset: str) -> bool:
+        if knowledge := self.params.knowledge:
+            return knowledge.private
+        return not self.get_triples_path(dataset) and self.has_private_captions
+
     def is_private_network(self, model: str, dataset: str) -> bool:
-        """Return whether private questions, captions or starting weights train `model` on `dataset`."""
+        """Return whether private questions, captions, facts or weights train `model` on `dataset`."""
         directory = getattr(self.params.start_from, model)
         return bool(
             self.params.datasets[dataset].private
             or (directory and read_origin(directory).private)
             or (self.uses_stage_one(model) and self.is_private_stage_one)
             or (self.derives_organ_graph(model, dataset) and self.has_private_captions)
+            or (self.uses_facts(model, dataset) and self.has_private_triples(dataset))
         )
 
     def list_runs(self) -> list[ScheduledRun]:
@@ -172,6 +200,7 @@ def read_plan(params: Params) -> Plan:
     _validate_datasets(params)
     _validate_external(plan)
     _validate_start_from(plan)
+    _validate_facts(plan)
     _validate_training(plan)
     if params.runtime and params.runtime.device.startswith("cuda"):
         from pipeline.devices import select_device  # imports torch
@@ -198,6 +227,15 @@ def _validate_graph_inputs(plan: Plan) -> None:
             "without terminology and captions there is no caption graph to derive the organ graph from. Set "
             "it to SLAKE's KG directory or to a file of triples."
         )
+
+
+def _validate_facts(plan: Plan) -> None:
+    for name in plan.params.datasets:
+        if plan.needs_facts(name) and not (plan.get_triples_path(name) or plan.builds_caption_graph):
+            with add_error_context("knowledge.path"):
+                raise InputError(
+                    f"facts are to be retrieved for `{name}`, which has no triples. Set it to a file."
+                )
 
 
 def _validate_datasets(params: Params) -> None:

@@ -31,6 +31,7 @@ def describe_provenance(plan: Plan, models: Sequence[str], dataset_names: Sequen
                 display_name=plan.get_section(model).model.DISPLAY_NAME,
                 is_continued=plan.is_continued(model),
                 uses_stage_one=plan.uses_stage_one(model),
+                has_base_model=hasattr(plan.get_section(model).model, "checkpoint"),
                 datasets={
                     name: _describe_training(plan, model, params.datasets[name].trained_on or name)
                     for name in dataset_names
@@ -68,7 +69,7 @@ def _describe_training(plan: Plan, model: str, dataset: str) -> TrainingProvenan
         organ_graph_source = (
             "the triples of `organ_graph.path`" if params.organ_graph.path else "SLAKE's KG directory"
         )
-    if plan.uses_triples(model, dataset):
+    if plan.uses_triples(model, dataset) or plan.uses_facts(model, dataset):
         path = plan.get_triples_path(dataset)
         triples = TriplesProvenance(
             origin="knowledge" if params.knowledge else "slake" if path else "terminology",

@@ -95,6 +95,7 @@ class Params(StrictModel, frozen=True):
     external: dict[SystemName, ExternalSystem] | None = None
     score_on: Literal["test", "validation"]
     start_from: StartFrom = StartFrom()
+    export_facts: bool | None = None  # retrieve facts for `kgvqa export --facts`, even if no model uses them
     private_remote: RemoteName | None = None
     runtime: RuntimeConfig | None = None
 
@@ -165,6 +166,8 @@ class ModelSection(TrainedSection, frozen=True):
             raise ValueError(
                 f"training.by_format: unknown format {unknown_keys[0]}. Choose {', '.join(QUESTION_FORMATS)}"
             )
+        if self.training.is_skipped and not self.model.SUPPORTS_ZERO_SHOT:
+            raise ValueError("training.epochs is 0, but this model cannot answer without training. Raise it")
         if self.training.rewordings and "text_encoder" not in self.model.PARTS:
             raise ValueError("training.rewordings tunes the text encoder, which is frozen here. Remove it")
         if self.model.opinions.recall and not self.model.has_text_encoder:
@@ -203,6 +206,7 @@ class SharedSections(StrictModel, frozen=True):
     embed_graph: TransEConfig | None = None
     embed_concepts: ConceptEmbeddingConfig | None = None
     pretrain: PretrainSection | None = None
+    retrieve_facts: GraphAnswerSettings = GraphAnswerSettings()
 
 
 MODEL_SECTIONS: dict[str, Any] = {name: (create_section_class(name) | None, None) for name in MODEL_NAMES}

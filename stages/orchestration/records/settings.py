@@ -88,15 +88,26 @@ class PretrainingSettings(StageSettings, frozen=True):
 class InputSettings(StageSettings, frozen=True):
     uses_stage_one: bool
     uses_organ_graph: bool
+    uses_shared_vision: bool
+    uses_facts: bool
 
 
-class FinetuningSettings[Config: VQAConfig](StageSettings, frozen=True):
+class RetrievalSettings(StageSettings, frozen=True):
+    retrieve_facts: GraphAnswerSettings
+    vision: VisionConfig
+
+
+class ModelSourceSettings[Config: VQAConfig](StageSettings, frozen=True):
     """Either a new `model`, or the directory of the model to continue."""
 
-    training: FinetuningConfig
-    vision: VisionConfig
     model: Config | None = None
     start_from: str | None = None
+
+
+class FinetuningSettings[Config: VQAConfig](ModelSourceSettings[Config], frozen=True):
+    training: FinetuningConfig
+    vision: VisionConfig
+    uses_facts: bool
 
 
 class GraphAnswerTrainingSettings(StageSettings, frozen=True):

@@ -28,12 +28,15 @@ DISK_FULL_PATTERN = re.compile(
     re.IGNORECASE,
 )
 RECORDING_STAGES = ("fingerprint_demo", "check")  # they write the other stages' records
-ONLINE_STAGES = ("evaluate_external",)  # it fetches its model, at a fixed revision, only for sentences
+# These fetch the extraction model, at a fixed revision, and only for sentences.
+ONLINE_STAGES = ("evaluate", "evaluate_transfer", "evaluate_external")
 TRAINING_STAGES = ("pretrain", "finetune")
 TENSOR_STAGES = (
     *TRAINING_STAGES,
     "encode_images",
     "encode_caption_images",
+    "encode_model_images",
+    "retrieve_facts",
     "fit_graph_answers",
     "postprocess",
     "predict",

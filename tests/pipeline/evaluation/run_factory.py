@@ -33,7 +33,12 @@ def create_sources(model="linear", **model_fields):
         "private": False,
     }
     training |= {key: model_fields.pop(key) for key in training.keys() & model_fields.keys()}
-    flags = {"is_continued": False, "uses_stage_one": False, "datasets": {DATASET: training}}
+    flags = {
+        "is_continued": False,
+        "uses_stage_one": False,
+        "has_base_model": False,
+        "datasets": {DATASET: training},
+    }
     dataset = {"format": "slake", "split": "official", "train_fraction": 1, "trained_on": None}
     return {
         "profile": "cpu",
@@ -122,6 +127,7 @@ class RunFactory:
             "has_reranker": has_postprocessing and not facts,
             "reranker_dropped": False,
             "has_graph_answers": bool(facts),
+            "is_zero_shot": False,
         }
         write_json(directory / "summary.json", summary)
         self.evaluation_set.rows.select(

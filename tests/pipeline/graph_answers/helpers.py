@@ -120,7 +120,9 @@ def fit_graph_predictor(fitter, model, inputs, train_rows, validation_rows=None)
     """Train graph answering and then the postprocessing of `model`, as their two stages do."""
     caches, backbones = {"vision": SyntheticCache()}, BackboneLoader()
     encoder = TextEncoder(inputs.settings.text_encoder, backbones, ENCODER_ROLE)
-    answerer = train_graph_answerer(inputs, train_rows, create_feature_reader(model, caches), encoder, seed=0)
+    answerer = train_graph_answerer(
+        inputs, train_rows, create_feature_reader(model.image_encoders, caches), encoder, seed=0
+    )
     with TemporaryDirectory() as directory:
         save_answerer(answerer, backbones, Path(directory))
         answerer = load_answerer(Path(directory), inputs.graph, model.backbones, model.device)

@@ -47,5 +47,7 @@ def compute_log_probs(model, samples):
 @torch.no_grad()
 def perturb_parameters(module, std=0.3):
     """Add Gaussian noise. Without it, an untrained language model generates one token repeatedly."""
-    for parameter in module.parameters():
-        parameter.add_(std * torch.randn_like(parameter))
+    saved_names = module.state_dict().keys()
+    for name, parameter in module.named_parameters():
+        if name in saved_names:
+            parameter.add_(std * torch.randn_like(parameter))

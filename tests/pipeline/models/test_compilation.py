@@ -10,6 +10,7 @@ import transformers as hf
 from torch.testing import assert_close
 
 from pipeline.data.batching.batches import map_tensors
+from pipeline.registry import get_model_class
 from pipeline.training.optimizer import set_training_mode
 from pipeline.training.shapes import ShapeBuckets
 from tests.model_factory import create_caption_inputs, create_question_samples
@@ -17,7 +18,10 @@ from tests.pipeline.models.helpers import MODEL_VARIANTS, create_variant, pertur
 from tests.tiny_checkpoints import ENCODER_SIZES, save_vision_checkpoint
 
 PAPER_VARIANTS = ["stage_one-resnet", "mmcap", "kg_cmi-clip"]
-VARIANTS = ["stage_one", "stage_one-resnet", "kg_cmi-clip", *MODEL_VARIANTS]
+VARIANTS = ["stage_one", "stage_one-resnet", "kg_cmi-clip"]
+VARIANTS += [
+    variant for variant, (name, _) in MODEL_VARIANTS.items() if get_model_class(name).supports_compilation
+]
 
 
 def create_model_and_batches(model_factory, variant, directory):

@@ -53,7 +53,7 @@ def test_answer_is_independent_of_padding_and_other_rows(model):
 def test_answer_depends_on_image(model):
     samples = create_question_samples()
     inverted_samples = replace(
-        samples, images={"vision": ImageBatch(pixels=255 - samples.images["vision"].pixels)}
+        samples, images={name: ImageBatch(pixels=255 - x.pixels) for name, x in samples.images.items()}
     )
     assert (compute_log_probs(model, inverted_samples) != compute_log_probs(model, samples)).all()
 

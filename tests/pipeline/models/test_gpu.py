@@ -11,6 +11,7 @@ from transformers.integrations import hub_kernels
 from pipeline.devices import select_device
 from pipeline.errors import InputError
 from pipeline.inference import VQAPipeline
+from pipeline.models.vlm.config import VLMConfig
 from pipeline.modules.selective_scan.dispatch import get_scan_backend, has_mamba_ssm_kernel, mamba_ssm_scan
 from pipeline.modules.selective_scan.recomputed import recomputed_scan
 from tests.model_factory import create_caption_inputs, create_pixels, create_question_samples
@@ -55,7 +56,9 @@ def test_loss_matches_cpu_in_fp32_and_bf16(model_factory, cuda_device, variant):
         model, inputs = create_variant(model_factory, variant), [create_question_samples()]
     expected = model(model.create_collator()(*inputs))["loss"].item()
     batch = model.to(cuda_device).create_collator()(*inputs).to(cuda_device)
-    assert model(batch)["loss"].item() == pytest.approx(expected, rel=1e-3)
+    is_float32 = {parameter.dtype for parameter in model.parameters()} == {torch.float32}
+    assert is_float32 == (variant != "vlm")
+    assert model(batch)["loss"].item() == pytest.approx(expected, rel=1e-3 if is_float32 else 0.05)
     with torch.autocast("cuda", torch.bfloat16):
         loss = model(batch)["loss"]
     loss.backward()
@@ -77,6 +80,24 @@ def test_answer_and_explanation_match_cpu(model_factory, cuda_device, tmp_path, 
     assert actual.answer.answer == expected.answer.answer
     assert actual.answer.confidence == pytest.approx(expected.answer.confidence, rel=0.02)
     np.testing.assert_allclose(actual.heat, expected.heat, atol=0.02)
+
+
+def test_vlm_passes_verification_and_answers_in_bf16(model_factory, cuda_device, tmp_path):
+    model = model_factory.create_model("vlm")
+    assert (
+        model.create_cached_encoder(
+            VLMConfig(checkpoint=str(model.base_directory), size=32), cuda_device
+        ).device
+        == cuda_device
+    )
+    create_predictor(model).save_pretrained(tmp_path)
+    image = create_pixels(1)[0].permute(1, 2, 0).numpy()
+    expected, actual = (
+        VQAPipeline(tmp_path, device).explain(image, "Which side?", choices=["left", "upper right"])
+        for device in ("cpu", str(cuda_device))
+    )
+    assert actual.answer.answer == expected.answer.answer
+    np.testing.assert_allclose(actual.heat, expected.heat, atol=0.2)
 
 
 def test_select_device_sets_current_device_and_rejects_invalid_index():

@@ -39,7 +39,7 @@ def run_finetuning(completed_project, checkpoints, tmp_path, monkeypatch):
             .filter(pl.col("part") != "test")
             .with_columns(columns),
             read_located_images("questions", "demo"),
-            ImageCache(ARTIFACTS.get_image_cache("questions", "demo")),
+            {"vision": ImageCache(ARTIFACTS.get_image_cache("questions", "demo"))},
         )
         job, directory = (
             finetune.FinetuningJob(create_model, True, dataset, config, 0),

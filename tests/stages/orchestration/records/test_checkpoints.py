@@ -10,7 +10,7 @@ from stages.orchestration.runner.stage import Stage
 def test_cached_snapshot_is_verified_once_for_each_listing(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(checkpoints.hub_constants, "HF_HUB_CACHE", str(tmp_path))
-    monkeypatch.setattr(checkpoints, "_get_snapshot", get_snapshot := Mock(wraps=checkpoints._get_snapshot))
+    monkeypatch.setattr(checkpoints, "get_snapshot", get_snapshot := Mock(wraps=checkpoints.get_snapshot))
     repository = tmp_path / "models--lab--encoder"
     (repository / "refs").mkdir(parents=True)
     for call_count, revision in enumerate(["a" * 40, "b" * 40], 1):
