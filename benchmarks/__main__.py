@@ -11,7 +11,7 @@ from pipeline.json_io import write_json
 
 from .catalog import BENCHMARKS, HEADER, run_benchmark
 
-GPU_MODELS = ["pretrain", "mmcap", "kg_cmi"]
+GPU_MODELS = ["pretrain", "mmcap", "kg_cmi", "vlm"]
 
 
 def main() -> None:
@@ -39,10 +39,11 @@ def main() -> None:
     if unknown_names := set(arguments.names) - set(BENCHMARKS):
         parser.error(f"unknown benchmark {min(unknown_names)}. Choose from gpu, {', '.join(BENCHMARKS)}.")
     names, rows = arguments.names or list(BENCHMARKS), []
-    if "scan" in names and not find_spec("mambapy"):
-        sys.exit(
-            "The scan benchmark's baseline, mambapy, is missing. Run `pip install -r requirements-dev.txt`."
-        )
+    for name, package in (("scan", "mambapy"), ("vlm", "trl")):
+        if name in names and not find_spec(package):
+            sys.exit(
+                f"The baseline of {name}, {package}, is missing. Run `pip install -r requirements-dev.txt`."
+            )
     print(HEADER, flush=True)
     for name in names:
         with ProcessPoolExecutor(1, get_context("spawn")) as executor:  # isolates the memory measurements

@@ -20,6 +20,7 @@ BENCHMARKS = {
     "finetune_kg_cmi": ("training:benchmark_training", "kg_cmi"),
     "contention": ("contention:benchmark_contention",),
     "answer": ("inference:benchmark_prediction",),
+    "vlm": ("vlm:benchmark_vlm",),
     "waits": ("inference:benchmark_latency",),
 }
 HEADER = f"{'Name':16}{'Size':42}{'Baseline':24}   Ratio       Ours     Theirs     Ours   Theirs"

@@ -30,6 +30,7 @@ from stages.orchestration.records.schema import Profile
 from .harness import ResultRow, require
 from .random_checkpoints import create_paper_profile
 from .random_data import generate_datasets, generate_zipf_graph
+from .random_vlm import write_random_vlm
 from .training_runs import RunTimer
 
 TRAINING_ROW_COUNTS = {"slake": 4919, "vqa_rad": 3064}  # the training set sizes in both papers
@@ -87,7 +88,13 @@ def run_models(
     names: Sequence[str], is_tiny: bool, runtime: RuntimeConfig, directory: Path
 ) -> list[ResultRow]:
     torch.manual_seed(0)
-    profile = Profile(**create_paper_profile(directory / "checkpoints", is_tiny))
+    sections = create_paper_profile(directory / "checkpoints", is_tiny)
+    if "vlm" in names:
+        write_random_vlm(directory / "checkpoints/vlm", is_tiny, select_device(runtime.device))
+        sections["vlm"]["model"] |= {"checkpoint": str(directory / "checkpoints/vlm")} | (
+            {"size": 64} if is_tiny else {}
+        )
+    profile = Profile(**sections)
     graph = generate_zipf_graph(0.01 if is_tiny else 1.0)
     captions, questions = generate_datasets(
         directory, 8 if is_tiny else 128, profile.vision.size, len(graph.entities)

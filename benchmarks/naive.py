@@ -20,10 +20,12 @@ from pipeline.data.batching.packing import TokenIds
 from pipeline.data.batching.subgraphs import Subgraph, SubgraphSampler
 from pipeline.models.concept_alignment import collator as caption_collator
 from pipeline.models.mmcap import collator as mmcap_collator
+from pipeline.models.vlm.collator import VLMCollator
 from pipeline.modules import mamba
 from pipeline.modules.prefix_lm import PrefixLM
 from pipeline.modules.selective_scan.reference import reference_scan
 
+_collate_vlm = VLMCollator.__call__
 _sample_subgraph = SubgraphSampler.__call__
 
 
@@ -48,6 +50,9 @@ def disable_optimizations() -> Iterator[None]:
             mmcap_collator, pack_for_scoring=UnpackedSequences, pack_for_generation=UnpackedSequences
         ),
         patch.multiple(PrefixLM, forward=_compute_padded_losses, generate=_generate_padded),
+        patch.object(
+            VLMCollator, "__call__", lambda self, samples: _collate_vlm(self, duplicate_images(samples))
+        ),
         patch.object(SubgraphSampler, "__call__", _select_full_graph),
         # The reference loop is faster than transformers' own fallback.
         patch.object(mamba, "selective_scan", lambda *inputs: reference_scan(*(x.float() for x in inputs))),
