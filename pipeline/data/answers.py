@@ -2,6 +2,7 @@
 
 import unicodedata
 from functools import lru_cache
+from itertools import chain
 
 import regex
 
@@ -29,6 +30,7 @@ _PRE_NFKC_SUBSTITUTIONS = (
     (regex.compile(r"(?<=\d)(?=⁻?[⁰¹²³⁴-⁹])"), "^"),
     (regex.compile(r"(?=[¼-¾⅐-⅞])"), " "),
 )
+# A pattern that starts with `\d\K` skips to the next digit, whereas `(?<=\d)` is tried at every character.
 _SUBSTITUTIONS = tuple(
     (regex.compile(pattern), replacement)
     for pattern, replacement in (
@@ -37,9 +39,9 @@ _SUBSTITUTIONS = tuple(
         (r"!=", "≠"),
         (r"--?>", "→"),
         (r"(?<=\d\s*[cm]m)\^(?=\d)", ""),  # cm^2
-        (r"(?<=\d(?:\s*[cm]m)?)\s*[x*]\s*(?=\.?\d)", " x "),  # 3x4
-        (r"(?<=\d)(?=(?:[cm]m[23]?|ml|cc|[mk]g|hu)\b)", " "),  # 5cm
-        (r"(?<=\d)\s*([-/])\s+(?=\d)", r"\1"),  # 3 - 4
+        (r"\d(?:\s*[cm]m)?\K\s*[x*]\s*(?=\.?\d)", " x "),  # 3x4
+        (r"\d\K(?=(?:[cm]m[23]?|ml|cc|[mk]g|hu)\b)", " "),  # 5cm
+        (r"\d\K\s*([-/])\s+(?=\d)", r"\1"),  # 3 - 4
         # A hyphen that means "negative" becomes U+2212, which is a symbol and so a token.
         (r"-(?=(?:\p{L}\w{0,3}[-+−]){1,6}(?!\w))", " − "),  # ER-PR+
         (r"(?<=[\w+/(])-(?![\w-]|\.\d)|(?<!-)-(?=\s*(?:$|[)\],;/]|\.(?!\d)))", " − "),  # Rh-, Rh (-), -/+
@@ -51,10 +53,10 @@ _COMPOUND_NUMBER_PATTERN = regex.compile(
 # "a" is also a label (hepatitis A, A positive), so it is an article only in these contexts.
 _INDEFINITE_ARTICLE_PATTERN = regex.compile(
     r"""
+    a (?=\s)
     (?<= (?: ^\W{0,8} | [,;:.(]\s* | \b
         (?: is|are|was|be|has|have|there|this|that|it|not|and|or|in|on|of|to|with|within|without|for|from
-          | by|as|at|like|likely|probably|possibly|yes|no|see|(?:show|contain|suggest|indicate)s? ) \s+ ) )
-    a
+          | by|as|at|like|likely|probably|possibly|yes|no|see|(?:show|contain|suggest|indicate)s? ) \s+ ) a )
     (?= \s+ ["“]?
         (?! (?: positive|negative|pos|neg|lines?|waves?|fib|mode|profile|and|or|to|vs|versus|is|b ) \b ) \w )
     """,
@@ -94,20 +96,31 @@ def _normalize_once(text: str) -> str:
         return " ".join(text.split())
     tokens = [token for token in tokens[:-1] if token not in ("an", "the")] + tokens[-1:]
     # Quote a label that would be parsed as an article after punctuation removal: "A-frame".
-    return _INDEFINITE_ARTICLE_PATTERN.sub('"a"', " ".join(map(_normalize_number, tokens)))
+    return _INDEFINITE_ARTICLE_PATTERN.sub('"a"', " ".join(tokens))
 
 
 def _tokenize(text: str) -> list[str]:
-    for pattern, replacement in _PRE_NFKC_SUBSTITUTIONS:
-        text = pattern.sub(replacement, text)
-    text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
-    text = " ".join(text.translate(_CHARACTER_MAP).split())
+    text = " ".join(filter(None, map(_normalize_characters, text.split())))
     for pattern, replacement in _SUBSTITUTIONS:
         text = pattern.sub(replacement, text)
-    text = _COMPOUND_NUMBER_PATTERN.sub(
-        lambda match: f" {NUMBER_VALUES[match[1]] + NUMBER_VALUES[match[2]]} ", text
-    )
-    return _TOKEN_PATTERN.findall(_INDEFINITE_ARTICLE_PATTERN.sub(" ", text))
+    if any(word in text for word in TENS_NUMBER_WORDS):
+        text = _COMPOUND_NUMBER_PATTERN.sub(
+            lambda match: f" {NUMBER_VALUES[match[1]] + NUMBER_VALUES[match[2]]} ", text
+        )
+    return list(chain.from_iterable(map(_tokenize_word, _INDEFINITE_ARTICLE_PATTERN.sub(" ", text).split())))
+
+
+@lru_cache(maxsize=2**16)
+def _normalize_characters(word: str) -> str:
+    for pattern, replacement in _PRE_NFKC_SUBSTITUTIONS:
+        word = pattern.sub(replacement, word)
+    word = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", word).casefold())
+    return " ".join(word.translate(_CHARACTER_MAP).split())
+
+
+@lru_cache(maxsize=2**16)
+def _tokenize_word(word: str) -> tuple[str, ...]:
+    return tuple(map(_normalize_number, _TOKEN_PATTERN.findall(word)))
 
 
 def _normalize_number(token: str) -> str:
