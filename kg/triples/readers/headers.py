@@ -173,7 +173,7 @@ def _validate_headerless_rows(location: str, rows: Sequence[list[str]]) -> None:
         and plausible_fraction < 0.5
         and all(is_relation_phrase(cell) or cell.lower() in ENTITY_TYPES for cell in first_row[1:3])
     )
-    has_relation_last = all(is_relation_phrase(row[2]) for row in rows) and not any(
+    has_relation_last = all(is_relation_phrase(row[2]) for row in other_rows) and not any(
         map(is_relation_name, counts)
     )
     description = f"{location}: {format_cells(first_row)}"

@@ -43,6 +43,7 @@ def test_additional_columns_are_not_read_as_head(parse_triples, content, source)
         "Malady,Symptom,Treatment\nangina,chest pain,nitrovex",
         "Treatment,Symptom,Disease\nnitrovex,chest pain,angina",
         "angina,nitrovex,treatment\nrickets,malnutrition,cause",
+        "foo,bar,baz\nangina,nitrovex,treatment",
         "source,disease,relation,target\np. 4,angina,treatment,nitrovex",
         "Source,Target,Type\nangina,nitrovex,Directed",
         "Source,Target,Type,Label\nangina,nitrovex,therapy,treatment",
