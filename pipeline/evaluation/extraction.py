@@ -28,6 +28,7 @@ _NON_ASSERTION_PATTERN = re.compile(
     re.IGNORECASE,
 )
 _RETRACTION_PATTERN = re.compile(r"\b(?:wait[,.!]|actually,? no|on second thought|look again)", re.IGNORECASE)
+_CORRECTION_PATTERN = re.compile(r"[.!;…] ?(?:no|sorry|correction)[,:]", re.IGNORECASE)
 _BULLET = r"(?:[-*•]|\d{1,2}[.)]) "
 _BULLET_PATTERN = re.compile(rf"^ ?{_BULLET}", re.MULTILINE)
 # A period before a lowercase letter or a digit ends an abbreviation: "E. coli", "approx. 3 cm".
@@ -99,7 +100,9 @@ def _iter_statements(text: str) -> Iterator[str]:
         statement = text[match.end() : end].strip()
         is_asserted = not _NON_ASSERTION_PATTERN.search(text, max(0, match.start() - 50), match.start())
         if is_asserted and statement.lower() not in ("", "the"):  # "The answer is: The answer is: B"
-            yield "" if _RETRACTION_PATTERN.search(statement) else statement
+            # After "no", a second "No," confirms the answer.
+            is_corrected = _CORRECTION_PATTERN.search(statement) and _resolve_yes_no(statement) != "no"
+            yield "" if is_corrected or _RETRACTION_PATTERN.search(statement) else statement
 
 
 def _truncate_statement(statement: str) -> str:

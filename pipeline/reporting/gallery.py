@@ -9,7 +9,6 @@ import polars as pl
 from ..data.accuracy import compute_exact_match
 from ..data.answer_sets import list_displayed_answers
 from ..data.images.image_io import load_indexed_image
-from ..evaluation.abstentions import IS_ABSTENTION
 from ..inference import VQAPipeline
 from ..json_io import write_json
 
@@ -31,7 +30,7 @@ def render_gallery(
     rows = pl.read_parquet(predictions_directory / "predictions.parquet")
     sampled_rows = (
         rows.with_columns(compute_exact_match(rows, rows["prediction"]))
-        .filter(pl.col("prediction") != "", ~IS_ABSTENTION)  # there is no answer to attribute
+        .filter(pl.col("prediction") != "", ~pl.col("abstained"))  # there is no answer to attribute
         .sample(fraction=1, shuffle=True, seed=0)
         .group_by("correct", "answer_type")
         .head(EXAMPLES_PER_GROUP)

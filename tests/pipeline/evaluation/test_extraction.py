@@ -56,6 +56,8 @@ TEMPLATES = [
         ('{"answer": null, "reason": "The answer is CT."}', ""),
         ("The answer is: The answer is: CT", "CT"),
         ("The answer is MRI. Wait, the bone is bright.", ""),
+        ("The answer is liver. No, it is the spleen.", ""),
+        ("The answer is no. No, it is not enlarged.", "no"),
         ("The answer is MRI.</think>CT<|im_end|>", "CT"),
         ("<s><b>CT</b></s>", "CT"),
         ("CT <explanation>The answer is not MRI.</explanation>", "CT"),

@@ -23,6 +23,7 @@ def test_gallery_attributes_the_predicted_choice(model_factory, tmp_path, monkey
     ).with_columns(
         **dict.fromkeys(("image", "question", "answer", "answer_type", "content_type"), pl.lit("Thymus")),
         confidence=0.5,
+        abstained=False,
         facts=[],
     ).write_parquet(tmp_path / "predictions.parquet")
     attributed_answers, compute_attribution = [], inference.compute_attribution
