@@ -15,7 +15,8 @@ from ..modules.lbfgs import minimize_loss
 from .config import GateState
 from .text import hash_texts, split_phrases
 
-MIN_PRECISION = 0.9
+# Validation rows cover few facts. At 0.9, held-out precision gains a point, and recall loses ten.
+MIN_PRECISION = 0.8
 
 
 class Route(IntEnum):
