@@ -15,7 +15,8 @@ from .orchestration.records.settings import FinetuningSettings
 from .orchestration.runner.stage import Stage
 from .shared.cache_summary import read_cache_summary
 from .shared.folds import train_fold
-from .shared.images import open_image_caches, read_located_images
+from .shared.image_caches import open_image_caches
+from .shared.images import read_located_images
 from .shared.origin import describe_origin
 from .shared.training_context import open_training_context
 from .shared.training_inputs import guard_training_inputs, read_fitting_rows

@@ -24,7 +24,8 @@ from pipeline.training.phases import select_training_rows
 
 from .orchestration.records.settings import RetrievalSettings
 from .orchestration.runner.stage import Stage, print_statistics
-from .shared.images import open_image_caches, read_located_images
+from .shared.image_caches import open_image_caches
+from .shared.images import read_located_images
 
 SEED = 0  # one retriever serves every seed and the export
 

@@ -27,7 +27,7 @@ def compare_with_paper(model: str, summary: Mapping[str, Any], sources: Mapping[
     """
     dataset, profile = sources["datasets"][summary["dataset"]], sources["profile"]
     paper_accuracy = PAPER_ACCURACY.get((model, dataset["format"]))
-    if paper_accuracy is None or dataset["synthetic"]:
+    if paper_accuracy is None or dataset["synthetic"] or model not in sources["models"]:
         return {"Paper": "–", "Unlike the paper": ""}
     uses_stage_one = sources["models"][model]["uses_stage_one"]
     is_continued = sources["models"][model]["is_continued"]

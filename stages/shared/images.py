@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from pipeline.data.images.image_cache import KEYS_FILE, ImageCache
 from pipeline.paths import ARTIFACTS, SourceKind
 
 LOCATION_COLUMNS = ("path", "content")
@@ -24,16 +23,6 @@ def read_located_images(kind: SourceKind, name: str) -> pl.DataFrame:
     """Join the image index with its locations. They need no DVC dependency: loading verifies each digest."""
     locations = pl.read_parquet(ARTIFACTS.get_image_locations(kind, name))
     return read_image_index(kind, name).join(locations, on="image", maintain_order="left")
-
-
-def open_image_caches(dataset: str, model: str | None = None) -> dict[str, ImageCache]:
-    """Return the caches of `encode_images` and of `model`'s `encode_model_images`, by encoder name."""
-    directories = {"vision": ARTIFACTS.get_image_cache("questions", dataset)}
-    if model:
-        directories |= {
-            path.name: path for path in ARTIFACTS.get_model_image_caches(model, dataset).glob("*/")
-        }
-    return {name: ImageCache(path) for name, path in directories.items() if (path / KEYS_FILE).is_file()}
 
 
 def read_image_identities(kind: SourceKind, names: Sequence[str]) -> pl.DataFrame:

@@ -17,7 +17,8 @@ from pipeline.registry import get_model_class
 from pipeline.training.phases import FINAL, SELECTION, select_training_rows
 
 from ..orchestration.runner.stage import Stage
-from .images import open_image_caches, read_located_images
+from .image_caches import open_image_caches
+from .images import read_located_images
 from .training_inputs import guard_training_inputs, read_fitting_rows
 
 

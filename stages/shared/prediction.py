@@ -12,7 +12,8 @@ from pipeline.paths import ARTIFACTS, get_fold_name
 from pipeline.postprocessing.predictor import Predictor
 
 from ..orchestration.runner.digests import hash_directory, hash_value
-from .images import open_image_caches, read_located_images
+from .image_caches import open_image_caches
+from .images import read_located_images
 
 
 def predict_split(model_run: str, dataset: str, split: str, device: str, output_directory: Path) -> None:

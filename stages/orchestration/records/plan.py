@@ -263,6 +263,8 @@ def _validate_external(plan: Plan) -> None:
     used_names = {name for run in runs for name in (run["name"], f"{run['model']}-{run['dataset']}")}
     for name, system in (params.external or {}).items():
         with add_error_context(f"external.{name}"):
+            if name in params.models:
+                raise InputError(f"{name} is the name of a model. Rename it.")
             if system.dataset not in params.datasets:
                 raise InputError(
                     f'dataset: unknown dataset "{system.dataset}". Choose from {", ".join(params.datasets)}.'

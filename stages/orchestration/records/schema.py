@@ -51,8 +51,6 @@ def validate_model_name(name: str) -> str:
 def validate_system_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*", name):
         raise ValueError("a name may contain only letters, digits, _, . and -. Rename it")
-    if name in MODEL_NAMES:
-        raise ValueError(f"{name} is the name of a model. Rename it")
     return name
 
 
