@@ -253,7 +253,7 @@ def test_triples_and_locate_require_graph_answers(model_factory, tmp_path):
     model = model_factory.create_model("baseline")
     Predictor(model, model.create_collator()).save_pretrained(tmp_path / "model")
     (tmp_path / "edits.csv").write_text("Gout,treatment,bed rest\n")
-    with pytest.raises(InputError, match="without `graph_answers`, so it cannot use triples"):
+    with pytest.raises(InputError, match="or `facts`, so it cannot use triples"):
         load(tmp_path / "model", triples=tmp_path / "edits.csv")
     with pytest.raises(InputError, match="without `graph_answers`, so it cannot locate"):
         load(tmp_path / "model").locate(PIXELS, "Gout")
