@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), re
 @pytest.fixture
 def encoder(checkpoints, monkeypatch):
     monkeypatch.setattr(quantization, "MIN_LAYER_SIZE", 1)
-    monkeypatch.setattr("pipeline.modules.vision_encoder.supports_bf16", lambda device: False)
+    monkeypatch.setattr("pipeline.modules.image_encoder.supports_bf16", lambda device: False)
     return VisionEncoder(VisionConfig(checkpoint=str(checkpoints / "vit"), size=32, grid=2), BackboneLoader())
 
 
