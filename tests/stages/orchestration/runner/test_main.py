@@ -23,6 +23,8 @@ SKIPPED_STAGES = {
     "read_scoring",
     "evaluate_external",
     "fit_graph_answers",
+    "encode_model_images",
+    "retrieve_facts",
 }
 LIGHT_STAGES = {"check", "read_terminology", "read_questions", "split", "audit", "evaluate", "card", "report"}
 
