@@ -10,11 +10,12 @@ import yaml
 from tests.projects import parse_executed_stages
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "prefixes",
     [
         pytest.param(("finetune@baseline", "predict@mmcap"), id="two_stages"),
-        pytest.param(("finetune@", "postprocess@", "predict@"), id="all_runs", marks=pytest.mark.slow),
+        pytest.param(("finetune@", "postprocess@", "predict@"), id="all_runs"),
     ],
 )
 def test_concurrent_run_gives_same_bytes_as_serial_run(project, prefixes):

@@ -13,6 +13,8 @@ from pipeline.inference import VQAPipeline
 from tests.projects import ENVIRONMENT, Project
 from tests.tiny_checkpoints import create_profile
 
+pytestmark = pytest.mark.slow
+
 FOLD_COUNT = 3
 SITES = ["Northfield", "Southmead"]
 KILL_SCRIPT = """
@@ -119,7 +121,6 @@ def test_run_directory_names_fold_models(cross_validated_project):
         VQAPipeline(cross_validated_project / "artifacts/models/baseline-cv-0")
 
 
-@pytest.mark.slow
 def test_scoring_changes_rerun_no_model(cross_validated_project, tmp_path):
     project = cross_validated_project.copy(tmp_path / "project")
     project.override_settings({"datasets.cv.public_columns": ["site"]})

@@ -98,6 +98,7 @@ def test_new_model_package_appears_in_report(project, add_model_package):
     run_stages = {f"{name}@probe-demo-0" for name in RUN_STAGES}
     executed_stages = project.repro() - {"predict_transfer", "evaluate_transfer"}
     assert executed_stages == run_stages | {
+        "encode_model_images@probe-demo",
         "fingerprint_inputs@probe-demo",
         "summarize_validation",
         "gallery",
@@ -133,6 +134,7 @@ def test_baseline_needs_no_graph_and_reuses_features_after_data_move(checkpoints
     assert project.read_jsonl("reports/baseline-second-0/predictions.jsonl")
 
 
+@pytest.mark.slow
 def test_start_from_stage_one_needs_no_graph(project, tmp_path):
     source_directory = shutil.copytree(project / "artifacts/stage_one", tmp_path / "stage_one")
     with project.edit_yaml() as params:

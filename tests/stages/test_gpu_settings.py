@@ -57,7 +57,8 @@ def start_stage(tmp_path):
     return start_with_event
 
 
-@pytest.mark.parametrize("target", ["all_processes", pytest.param("stage", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["all_processes", "stage"])
 def test_sigterm_writes_checkpoint_and_resume_is_exact(start_stage, tmp_path, target):
     with start_stage("wait_for_signal") as stage:
         descendants = stage.children(recursive=True) if target == "all_processes" else []  # as Slurm does
@@ -84,7 +85,8 @@ def test_sigterm_writes_checkpoint_and_resume_is_exact(start_stage, tmp_path, ta
     assert [step for step, _ in curve] == [5, 10, 15, 20]
 
 
-@pytest.mark.parametrize("location", ["worker", pytest.param("rank", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("location", ["worker", "rank"])
 def test_exception_fails_stage_and_leaves_no_process(start_stage, tmp_path, location):
     with start_stage(f"raise_in_{location}") as stage:
         assert stage.wait(TIMEOUT_SECONDS) == 1

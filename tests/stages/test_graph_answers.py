@@ -2,12 +2,15 @@
 
 import json
 
+import pytest
+
 from tests.pipeline.graph_answers.helpers import create_graph_inputs
 
 RUN_NAME = "kg_cmi-demo-0"
 UPSTREAM_STAGES = {"read_terminology", "link", "build_graph", "embed_graph", "embed_concepts", "pretrain"}
 
 
+@pytest.mark.slow
 def test_answers_cite_editable_triples_and_knowledge_change_trains_no_network(project, checkpoints):
     settings = create_graph_inputs(checkpoints, step_count=60).settings.model_dump(mode="json")
     project.override_settings({"kg_cmi.model.graph_answers": settings})

@@ -58,6 +58,7 @@ def write_tiny_paper_profile(project, checkpoints):
     (project / "profiles/tiny.yaml").write_text(yaml.safe_dump(profile))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_simulated", [True, False])
 def test_paper_profile_runs_on_cuda(project, checkpoints, monkeypatch, is_simulated):
     if not (is_simulated or torch.cuda.is_available()):
@@ -107,6 +108,7 @@ def test_kg_cmi_without_adapter_needs_no_stage_one(project):
     assert "Captions" not in (project / "artifacts/models/kg_cmi-demo-0/README.md").read_text()
 
 
+@pytest.mark.slow
 def test_tiny_gpu_benchmark_needs_no_dvc_spacy_or_pykeen(tmp_path):
     script = (
         "import sys; sys.modules |= dict.fromkeys(['dvc', 'dvclive', 'spacy', 'pykeen']); "
@@ -116,6 +118,11 @@ def test_tiny_gpu_benchmark_needs_no_dvc_spacy_or_pykeen(tmp_path):
     output = Project(ROOT).run("python", "-c", script, *arguments)
     rows = json.loads((tmp_path / "rows.json").read_text())
     schedules = {row["name"]: row["schedule_steps"] for row in rows}
-    assert schedules == {"pretrain": 125_000, "mmcap": 48_000, "kg_cmi": 50 * (615 + 383)}
+    assert schedules == {
+        "pretrain": 125_000,
+        "mmcap": 48_000,
+        "kg_cmi": 50 * (615 + 383),
+        "vlm": 5 * (308 + 192),
+    }
     assert "Pretraining and MMCAP: " in output
     assert all(row["plain_ratio"] > 0 and row["matmul_fraction"] > 0 for row in rows)

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 
+import pytest
 import yaml
 from PIL import Image
 
@@ -35,6 +36,7 @@ def edit_json(project, path, edit_content):
     (project / path).write_text(json.dumps(content))
 
 
+@pytest.mark.slow
 def test_runtime_or_unused_profile_change_reruns_nothing(stubbed_project):
     assert stubbed_project.repro() == set()
     stubbed_project.override_settings({"runtime": {"workers": 2, "log_every": 3, "processes": 2}})
@@ -61,6 +63,7 @@ def test_model_setting_or_code_change_does_not_rerun_other_model(stubbed_project
     assert stubbed_project.repro() == get_run_stages("kg_cmi")
 
 
+@pytest.mark.slow
 def test_trainer_comment_reruns_nothing_and_code_reruns_training(stubbed_project):
     stubbed_project.append_text("pipeline/training/trainer.py", "# A comment.\n")
     assert stubbed_project.repro() == set()
@@ -74,11 +77,15 @@ def test_trainer_comment_reruns_nothing_and_code_reruns_training(stubbed_project
     }
 
 
+@pytest.mark.slow
 def test_new_model_package_reruns_no_stage_of_other_models(stubbed_project, add_model_package):
     add_model_package(stubbed_project)
-    assert stubbed_project.repro() == get_input_stages("probe") | get_run_stages("probe")
+    assert stubbed_project.repro() == {"encode_model_images@probe-demo"} | get_input_stages(
+        "probe"
+    ) | get_run_stages("probe")
 
 
+@pytest.mark.slow
 def test_new_metric_reruns_no_prediction(stubbed_project):
     (stubbed_project / "pipeline/evaluation/metrics/count.py").write_text(
         "def count_rows(rows): return len(rows)"
@@ -88,6 +95,7 @@ def test_new_metric_reruns_no_prediction(stubbed_project):
     assert stubbed_project.repro() == run_stages | {"summarize_validation", "report"}
 
 
+@pytest.mark.slow
 def test_stage_one_change_does_not_retrain_kg_cmi_without_adapter(stubbed_project):
     stubbed_project.override_settings({"kg_cmi.model.adapter_prefix": False})
     stubbed_project.repro("finetune")
@@ -97,11 +105,13 @@ def test_stage_one_change_does_not_retrain_kg_cmi_without_adapter(stubbed_projec
     }
 
 
+@pytest.mark.slow
 def test_min_count_change_does_not_rerun_link(stubbed_project):
     stubbed_project.override_settings({"kg.min_count": 2})
     assert stubbed_project.repro("pretrain") & GRAPH_STAGES == GRAPH_STAGES - {"link"}
 
 
+@pytest.mark.slow
 def test_image_change_does_not_rebuild_graph(stubbed_project):
     Image.new("L", (40, 40), 90).save(stubbed_project / CAPTION_DIRECTORY / "images/DEMO_00001.jpg")
     executed_stages = stubbed_project.repro("pretrain", "organ_graph")
@@ -117,6 +127,7 @@ def test_caption_or_terminology_change_rebuilds_graph(stubbed_project):
     assert stubbed_project.repro("embed_graph", "embed_concepts") >= GRAPH_STAGES | {"read_terminology"}
 
 
+@pytest.mark.slow
 def test_moved_data_directory_reruns_only_readers(stubbed_project, tmp_path):
     data_directory = shutil.move(stubbed_project / "data/small", tmp_path / "moved")
     params_file = stubbed_project / "params.yaml"
@@ -125,6 +136,7 @@ def test_moved_data_directory_reruns_only_readers(stubbed_project, tmp_path):
     assert stubbed_project.repro() == readers | {"report"}
 
 
+@pytest.mark.slow
 def test_second_dataset_reruns_no_existing_training(stubbed_project):
     with stubbed_project.edit_yaml() as params:
         params["datasets"]["second"] = params["datasets"]["demo"] | {"split": "by_image"}
@@ -137,6 +149,7 @@ def test_second_dataset_reruns_no_existing_training(stubbed_project):
     assert not executed_stages & existing_stages
 
 
+@pytest.mark.slow
 def test_clone_reruns_nothing_after_pull(stubbed_project, tmp_path):
     stubbed_project.run("dvc", "remote", "add", "--default", "store", tmp_path / "remote")
     stubbed_project.commit()
@@ -187,6 +200,7 @@ def test_edits_that_decide_no_network_train_nothing(stubbed_project, checkpoints
     assert not {name for name in executed_stages if name.startswith(("pretrain", "finetune", "embed"))}
 
 
+@pytest.mark.slow
 def test_validation_answer_or_organ_graph_edit_retrains_models_that_use_it(stubbed_project):
     def list_trained_runs():
         return {name for name in stubbed_project.repro("finetune") if name.startswith("finetune")}
@@ -197,6 +211,7 @@ def test_validation_answer_or_organ_graph_edit_retrains_models_that_use_it(stubb
     assert list_trained_runs() == {"finetune@mmcap-demo-0", "finetune@kg_cmi-demo-0"}
 
 
+@pytest.mark.slow
 def test_ner_model_change_reruns_link(stubbed_project):
     (stubbed_project / "ner").mkdir()
     stubbed_project.override_settings({"link.ner_model": "ner"})
@@ -205,6 +220,7 @@ def test_ner_model_change_reruns_link(stubbed_project):
         assert stubbed_project.repro("link") == {"link"}
 
 
+@pytest.mark.slow
 def test_dvc_experiment_overrides_profile_setting(stubbed_project):
     stubbed_project.commit()
     log = stubbed_project.run("dvc", "exp", "run", "-S", "profiles/tiny.yaml:mmcap.training.steps=7")
@@ -212,6 +228,7 @@ def test_dvc_experiment_overrides_profile_setting(stubbed_project):
     assert "Running stage 'pretrain'" not in log
 
 
+@pytest.mark.slow
 def test_breakdown_or_external_predictions_change_reruns_no_model(stubbed_project):
     (stubbed_project / "answers.csv").write_text("id,prediction\n")
     system = {"dataset": "demo", "predictions": "answers.csv"}

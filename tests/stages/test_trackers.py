@@ -9,6 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from stages.shared import training_context
 
 
+@pytest.mark.slow
 def test_tensorboard_receives_training_curves(project):
     with project.edit_yaml() as params:
         params["runtime"] = {"log_with": ["tensorboard"]}

@@ -35,9 +35,8 @@ def append_line(file, line):
     file.write_text(f"{file.read_text()}{line}\n")
 
 
-@pytest.mark.parametrize(
-    "section", [*(pytest.param(name, marks=pytest.mark.slow) for name in ("pretrain", "mmcap")), "kg_cmi"]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("section", ["pretrain", "mmcap", "kg_cmi"])
 def test_resume_after_kills_and_comment_edit_gives_same_weights(project, section):
     arguments, (stage, output_directory) = configure_training(project, section), STAGES[section]
     project.run("python", "-m", "stages", *arguments)

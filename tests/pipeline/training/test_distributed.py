@@ -34,7 +34,8 @@ def read_predictions(project, run_name):
     return [(row["id"], row["prediction"]) for row in rows]
 
 
-@pytest.mark.parametrize("strategy", ["ddp", pytest.param("fsdp", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("strategy", ["ddp", "fsdp"])
 def test_two_processes_match_one(project, completed_project, strategy):
     if strategy == "fsdp":
         shutil.copyfile(Path(__file__).with_name("fsdp_on_cpu.py"), project / "stages/__main__.py")

@@ -53,6 +53,7 @@ def push_and_list_leaks(project, remote_directory, *options):
     return [path for path in private_files if path.read_bytes() in pushed_contents - public_contents]
 
 
+@pytest.mark.slow
 def test_lock_file_committed_before_dvc_yaml_leaks_nothing(stubbed_project, tmp_path):
     project = stubbed_project
     project.commit()
@@ -172,6 +173,7 @@ def test_privacy_of_start_from_is_inherited(stubbed_project, run_check, kind, fi
     assert ("kg_cmi" not in {run["model"] for run in gallery_runs}) == is_private
 
 
+@pytest.mark.slow
 def test_private_outputs_reach_only_private_remote(stubbed_project, tmp_path):
     project = stubbed_project
     add_private_table(project)

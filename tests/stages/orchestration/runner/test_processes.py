@@ -76,14 +76,13 @@ def terminate_training(project, signal_target, shell, log_file):
     assert f"checkpoint of step {get_checkpoint_step(project)}." in log_file.read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("runtime", "step_count"),
     [
         pytest.param({}, 400, id="one_process"),
-        pytest.param({"workers": 1}, 400, id="data_loader_worker", marks=pytest.mark.slow),
-        pytest.param(
-            {"processes": 2, "workers": 1}, 300, id="two_processes_with_workers", marks=pytest.mark.slow
-        ),
+        pytest.param({"workers": 1}, 400, id="data_loader_worker"),
+        pytest.param({"processes": 2, "workers": 1}, 300, id="two_processes_with_workers"),
     ],
 )
 def test_sigterm_writes_checkpoint_and_resume_is_exact(project, tmp_path, runtime, step_count):
