@@ -7,9 +7,9 @@ of images, so that it has the dataset's number of questions for each image.
 import copy
 import math
 from collections.abc import Iterator
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 import polars as pl
@@ -67,7 +67,7 @@ def benchmark_vlm(profile_name: str | None) -> Iterator[ResultRow]:
             context = TrainingContext(
                 create_accelerator(config, runtime),
                 runtime,
-                Path(directory, "resume"),
+                Path(mkdtemp(dir=directory)),  # a shared one would resume the previous repetition
                 lambda step, metrics: steps.append(step),
             )
             questions = QuestionDataset(train_rows, images, {})
@@ -150,7 +150,7 @@ def train_with_trl(
         learning_rate=config.learning_rate,
         bf16=supports_bf16(network.device),
         use_cpu=network.device.type == "cpu",
-        gradient_checkpointing=config.gradient_checkpointing,
+        activation_checkpointing=config.gradient_checkpointing,
         save_strategy="no",
         report_to="none",
         disable_tqdm=True,
@@ -176,6 +176,7 @@ def merge_weights(model: VLM, network: Any) -> Any:
             network.get_decoder().get_submodule(name).weight += layer.get_delta_weight("default")
     get_image_features = network.base_model.get_image_features
 
+    @wraps(get_image_features)  # `generate` reads the signature
     def project_features(*arguments: Any, **options: Any) -> Any:
         output = get_image_features(*arguments, **options)
         tokens = [x + model.projector(x.float()).to(x.dtype) for x in output.pooler_output]
