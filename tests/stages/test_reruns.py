@@ -48,7 +48,13 @@ def test_split_change_does_not_rebuild_graph_and_revert_is_cached(stubbed_projec
     metrics_file = "artifacts/scores/mmcap-demo-0/README.md"
     original_metrics = stubbed_project.read_json(metrics_file)
     stubbed_project.override_settings({"datasets.demo.split": "by_image"})
-    split_stages = {"split@demo", "audit@demo", "evaluate_transfer", "evaluate_external"}
+    split_stages = {
+        "split@demo",
+        "audit@demo",
+        "retrieve_facts@demo",
+        "evaluate_transfer",
+        "evaluate_external",
+    }
     split_stages |= get_input_stages("mmcap", "kg_cmi")
     assert stubbed_project.repro() == split_stages | get_run_stages("mmcap", "kg_cmi")
     stubbed_project.override_settings({"datasets.demo.split": "official"})
