@@ -67,7 +67,7 @@ class VQAModel(SerializableModel, ABC):
 
     @classmethod
     def validate_checkpoint(cls, settings: Any, directory: Path) -> None:
-        """Raise an exception unless `directory` is usable, if the model's settings have a `checkpoint`."""
+        """Raise an exception unless `directory` is usable as the base model. See `HAS_BASE_MODEL`."""
 
     @classmethod
     def create_cached_encoder(cls, source: Any, device: torch.device) -> ImageEncoder:

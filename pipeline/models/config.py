@@ -16,6 +16,7 @@ class VQAConfig(BaseModel, extra="forbid", frozen=True):
     CACHED_ENCODER: ClassVar[str | None] = None  # a frozen image encoder, for `encode_model_images`
     ENCODER_SETTINGS: ClassVar[set[str]] = set()  # the settings that its features depend on
     SUPPORTS_ZERO_SHOT: ClassVar[bool] = False  # whether the model can answer without training
+    HAS_BASE_MODEL: ClassVar[bool] = False  # whether `checkpoint` names weights that a saved model omits
 
     @property
     def uses_stage_one(self) -> bool:

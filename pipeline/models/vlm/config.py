@@ -15,6 +15,7 @@ class VLMConfig(VQAConfig, frozen=True):
     CACHED_ENCODER: ClassVar = "tower"
     ENCODER_SETTINGS: ClassVar = {"checkpoint", "size"}
     SUPPORTS_ZERO_SHOT: ClassVar = True
+    HAS_BASE_MODEL: ClassVar = True
 
     checkpoint: str = Field(min_length=1)  # a Hub name or a local directory, for image-text-to-text
     size: int = Field(ge=16, le=2048)  # images are resized to size × size before the checkpoint's processor

@@ -75,7 +75,7 @@ def pin_checkpoints(plan: Plan, is_dry_run: bool = False) -> dict[str, Pins]:
                 if not is_dry_run:
                     with add_error_context(key, plan.profile_file):
                         validate_backbone(key, backbone, Path(pin.location), pin.fingerprint)
-                        if isinstance(backbone, VQAConfig) and pin.reference != name:  # a local base model
+                        if _has_base_model(backbone) and pin.reference != name:  # a local directory
                             register_checkpoint(pin.reference, Path(pin.location))
             except InputError as error:
                 errors.append(str(error))
@@ -161,10 +161,14 @@ def _list_graph_backbones(plan: Plan, model: str) -> list[tuple[str, Any]]:
 def _find_backbones(settings: Any, key: str) -> Iterator[tuple[str, Any]]:
     if hasattr(settings, "checkpoint"):
         yield key, settings
-    elif isinstance(settings, BaseModel):
+    if isinstance(settings, BaseModel):
         for name, value in settings:
             if name != "graph_answers":  # see `_list_graph_backbones`
                 yield from _find_backbones(value, f"{key}.{name}")
+
+
+def _has_base_model(settings: Any) -> bool:
+    return isinstance(settings, VQAConfig) and settings.HAS_BASE_MODEL
 
 
 def fetch_checkpoint(checkpoint: str, revision: str | None = None) -> Pin:
@@ -245,7 +249,7 @@ def validate_backbone(key: str, settings: Any, directory: Path, fingerprint: str
         settings if isinstance(settings, BackboneConfig) else BackboneConfig(checkpoint=settings.checkpoint)
     )
     try:
-        if isinstance(settings, VQAConfig):
+        if _has_base_model(settings):
             get_model_class(section).validate_checkpoint(settings, directory)
         else:
             _build_backbone(role, backbone.model_copy(update={"checkpoint": str(directory)}))

@@ -31,7 +31,7 @@ def describe_provenance(plan: Plan, models: Sequence[str], dataset_names: Sequen
                 display_name=plan.get_section(model).model.DISPLAY_NAME,
                 is_continued=plan.is_continued(model),
                 uses_stage_one=plan.uses_stage_one(model),
-                has_base_model=hasattr(plan.get_section(model).model, "checkpoint"),
+                has_base_model=plan.get_section(model).model.HAS_BASE_MODEL,
                 datasets={
                     name: _describe_training(plan, model, params.datasets[name].trained_on or name)
                     for name in dataset_names
