@@ -128,8 +128,7 @@ class GraphAnswerer(nn.Module):
     def propose_answer(self, question: str, concepts: Tensor) -> GraphProposal:
         """Run an image route, given the image's result of `ground_concepts` (V, 1 + GEOMETRY_SIZE)."""
         parse, graph = self.parse_question(question), self.concept_graph
-        scores = concepts[:, 0].sigmoid().tolist()
-        presence = {head: max(scores[i] for i in rows) for head, rows in graph.indices_by_head.items()}
+        presence = graph.score_heads(concepts[:, 0].sigmoid().tolist())
         abstention = KnowledgeAnswer(reason=NO_ENTITY_REASON, query=parse.query)
         if parse.kind == QuestionKind.IMAGE_SUBJECT:
             if not (answers := graph.list_subjects(parse)):

@@ -92,6 +92,10 @@ class ConceptGraph:
         """Return the concept that is spelled `name`, or whose head is."""
         return self._concepts_by_stems.get(list_stems(name))
 
+    def score_heads(self, concept_scores: Sequence[float]) -> dict[str, float]:
+        """Return the highest of `concept_scores` among each head's concepts."""
+        return {head: max(concept_scores[i] for i in rows) for head, rows in self.indices_by_head.items()}
+
     def list_subjects(self, parse: Parse) -> dict[str, KnowledgeAnswer]:
         """Return the answer or the abstention for each head that an `IMAGE_SUBJECT` question may refer to.
 

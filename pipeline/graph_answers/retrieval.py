@@ -35,12 +35,8 @@ def _retrieve_question_facts(answerer: GraphAnswerer, question: str, concepts: T
     facts: list[Triple] = []
     entities: list[str] = []
     if concepts is not None and kind != QuestionKind.KNOWLEDGE:
-        logits = concepts[:, 0].tolist()
-        presence = {
-            head: max(logits[index] for index in indices)
-            for head, indices in answerer.concept_graph.indices_by_head.items()
-        }
-        entities = sorted((head for head in presence if presence[head] > 0), key=lambda head: -presence[head])
+        logits = answerer.concept_graph.score_heads(concepts[:, 0].tolist())
+        entities = sorted((head for head in logits if logits[head] > 0), key=lambda head: -logits[head])
         if kind in IMAGE_KINDS:
             facts += answerer.propose_answer(question, concepts).result.facts
     facts += answerer.knowledge.retrieve_facts(question, MAX_FACTS, entities)
