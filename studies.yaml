@@ -45,7 +45,11 @@ vlm_facts:  # do retrieved facts help a fine-tuned vision-language model?
 
 vlm_unseen_facts:  # the same, on facts that no training question is about
   format: slake
-  settings: {<<: *vlm, datasets.*.split: by_fact, datasets.*.fractions: [0.5, 0.1, 0.4]}
+  settings:
+    <<: *vlm
+    vlm.training.epochs: 1  # every question without a fact trains, so an epoch is long
+    datasets.*.split: by_fact
+    datasets.*.fractions: [0.5, 0.1, 0.4]
   variants: *vlm_facts
 
 mmcap_modules:  # MMCAP, table 2, from row 5 up
