@@ -18,7 +18,7 @@ def compute_bootstrap_interval(cluster_keys: pl.Series, values: pl.Series) -> li
     """Return the 95% percentile interval of the mean of `values`, in percent, or None for one cluster."""
     if cluster_keys.n_unique() < 2:
         return None
-    return np.percentile(_resample_means(cluster_keys, values), [2.5, 97.5]).round(2).tolist()
+    return np.percentile(_resample_means(cluster_keys, values), [2.5, 97.5]).tolist()
 
 
 def compute_p_value(cluster_keys: pl.Series, differences: pl.Series) -> float:

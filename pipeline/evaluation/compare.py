@@ -100,14 +100,17 @@ def compare_runs(
     first_runs, second_runs = (
         [rows.filter(is_common) for rows in side] for side in (first_runs, second_runs)
     )
-    first_scores, second_scores = _average_over_seeds(first_runs), _average_over_seeds(second_runs)
+    # Integer scores from 0 to `scale` make a tie exactly zero, where a sum of thirds would not be.
+    scale = len(first_runs) * len(second_runs)
+    first_scores = _count_correct_seeds(first_runs) * len(second_runs)
+    second_scores = _count_correct_seeds(second_runs) * len(first_runs)
     differences = second_scores - first_scores
     # A run may have been scored before the table had a patient column.
     cluster_keys = get_cluster_keys(max(first_runs + second_runs, key=lambda rows: rows["patient"].count()))
     interval = compute_bootstrap_interval(cluster_keys, differences)
     p_value = compute_p_value(cluster_keys, differences) if interval else None
     first_accuracy, second_accuracy, difference = (
-        round(100 * float(values.sum()) / len(values), 2)
+        100 * float(values.sum()) / (scale * len(values))
         for values in (first_scores, second_scores, differences)
     )
     omitted_count = questions.height - len(differences)
@@ -116,7 +119,7 @@ def compare_runs(
         first_accuracy,
         second_accuracy,
         difference,
-        interval,
+        interval and [bound / scale for bound in interval],
         p_value,
         metric,
         omitted_count,
@@ -150,9 +153,9 @@ def _get_predictions_file(path: Path) -> Path:
     return path / "predictions.jsonl" if path.is_dir() else path
 
 
-def _average_over_seeds(runs: Sequence[pl.DataFrame]) -> pl.Series:
-    columns = (rows["correct"].alias(str(index)) for index, rows in enumerate(runs))
-    return pl.select(pl.mean_horizontal(columns)).to_series()
+def _count_correct_seeds(runs: Sequence[pl.DataFrame]) -> pl.Series:
+    columns = (rows["correct"].cast(pl.Int64).alias(str(index)) for index, rows in enumerate(runs))
+    return pl.select(pl.sum_horizontal(columns)).to_series()
 
 
 def _read_scored_rows(path: Path, content_type: str | None, network_alone: bool, metric: str) -> pl.DataFrame:

@@ -55,7 +55,7 @@ def write_predictions(
     rows.select(
         *COPIED_COLUMNS,
         prediction=pl.Series([answer.answer for answer in answers]),
-        confidence=pl.Series([answer.to_dict()["confidence"] for answer in answers], dtype=pl.Float64),
+        confidence=pl.Series([answer.confidence for answer in answers], dtype=pl.Float64),
         in_distribution=pl.Series([answer.in_distribution for answer in answers]),
         abstained=pl.Series([answer.abstained for answer in answers]),
         reason=pl.Series([answer.reason for answer in answers], dtype=pl.String),

@@ -55,9 +55,10 @@ def compute_headline(groups: Sequence[RunGroup], sources: Mapping[str, Any]) -> 
     metric = "extracted_accuracy" if any(group.may_answer_in_sentences for group in groups) else "accuracy"
 
     def compute_score(group: RunGroup) -> float:
-        return round(fmean(run.metrics[metric]["overall"] for run in group.runs), 2)
+        return fmean(run.metrics[metric]["overall"] for run in group.runs)
 
-    best_group, *other_groups = sorted(groups, key=compute_score, reverse=True)
+    # Rounding drops the floating-point error of a mean, so that tied systems keep their order.
+    best_group, *other_groups = sorted(groups, key=lambda group: -round(compute_score(group), 9))
     differences = [
         PairedDifference(
             group.get_display_name(sources),
@@ -86,7 +87,7 @@ def _format_bound(bound: float) -> str:
     """Format `bound` so that zero, a small positive value and a small negative value are distinct."""
     if not bound:
         return "0.0"
-    return f"{bound:+.2f}" if abs(bound) < 0.1 else f"{bound:+.1f}"
+    return f"{bound:+.1g}" if abs(bound) < 0.1 else f"{bound:+.1f}"
 
 
 def _describe_leaks(group: RunGroup) -> list[str]:

@@ -131,7 +131,7 @@ class RunGroup:
             scores, is_correct = [sample[f"{prefix}overall"] for sample in samples], rows[f"{prefix}correct"]
             deviation = interval = None
             if not is_correct.has_nulls():  # a study may hold variants that predate `extracted_accuracy`
-                deviation = round(stdev(scores), 2) if len(scores) > 1 else None
+                deviation = stdev(scores) if len(scores) > 1 else None
                 interval = compute_bootstrap_interval(get_cluster_keys(rows), is_correct)
             lower_bound, upper_bound = interval or (None, None)
             return {
@@ -221,4 +221,4 @@ def _merge_group_scores(seed_scores: Sequence[dict[str, Any]]) -> dict[str, Any]
 def _average_scores(scores: Iterable[float | None]) -> float | None:
     """Return the mean of the non-null `scores`. A fold may have no question of one answer type."""
     values = [score for score in scores if score is not None]
-    return round(fmean(values), 2) if values else None
+    return fmean(values) if values else None

@@ -17,9 +17,9 @@ def compute_calibration_metrics(rows: pl.DataFrame) -> dict[str, Any] | None:
     bins = (
         rows.select("confidence", accuracy="correct")
         .group_by(bin=(pl.col("confidence") * BIN_COUNT).floor().clip(upper_bound=BIN_COUNT - 1))
-        .agg((pl.col("confidence", "accuracy").mean() * 100).round(2), questions=pl.len())
+        .agg(pl.col("confidence", "accuracy").mean() * 100, questions=pl.len())
         .sort("bin")
         .drop("bin")
     )
     error = ((bins["confidence"] - bins["accuracy"]).abs() * bins["questions"]).sum() / rows.height
-    return {"error": round(error, 2), "bins": bins.to_dicts()}
+    return {"error": error, "bins": bins.to_dicts()}

@@ -52,7 +52,7 @@ def compute_open_answer_metrics(rows: pl.DataFrame) -> dict[str, float]:
     metrics = {f"bleu_{order}": _compute_bleu(bleu_statistics, order) for order in (1, MAX_ORDER)}
     names = ("meteor", "cider", "token_recall", "token_f1")
     metrics.update(zip(names, map(fmean, zip(*scores, strict=True)), strict=True))
-    return {name: round(value, 2) for name, value in metrics.items()}
+    return metrics
 
 
 class _Hypothesis:

@@ -50,15 +50,18 @@ def create_sources(model="linear", **model_fields):
 
 
 class RunFactory:
-    """A dataset whose 20 test questions alternate between open and closed. The first 4 are leaked.
+    """A dataset whose `question_count` test questions alternate between open and closed. The first 4 leak.
 
     The first 2 are also in the training set. `columns` are expressions that replace columns of the split.
     With `fold_sizes`, consecutive test questions form folds, each trained on all other rows. `sites` are the
     test questions' values in the breakdown column `site`, which is private unless `is_site_public`.
     """
 
-    def __init__(self, root, fold_sizes=(), sites=(), is_site_public=False, **columns):
-        self.artifacts = ArtifactPaths(root / "artifacts")
+    def __init__(
+        self, root, fold_sizes=(), sites=(), is_site_public=False, dataset=DATASET,
+        question_count=TEST_QUESTION_COUNT, **columns,
+    ):  # fmt: skip
+        self.artifacts, self.dataset = ArtifactPaths(root / "artifacts"), dataset
         rows = pl.DataFrame(
             {
                 "id": f"q{index:02}",
@@ -68,9 +71,9 @@ class RunFactory:
                 "answer_type": "closed" if index % 2 else "open",
                 "answer_type_inferred": False,
                 "content_type": "Knowledge" if index < 5 else "Organ",
-                "part": "test" if index < TEST_QUESTION_COUNT else "train",
+                "part": "test" if index < question_count else "train",
             }
-            for index in range(TEST_QUESTION_COUNT + 2)
+            for index in range(question_count + 2)
         )
         defaults = {
             "patient": pl.lit(None, pl.String),
@@ -78,8 +81,8 @@ class RunFactory:
             "choices": pl.lit([], pl.List(pl.String)),
         }
         rows = rows.with_columns(**defaults | columns)
-        write_json(self.artifacts.get_split_info(DATASET), {"trained_on": None})
-        write_json(self.artifacts.get_audit_summary(DATASET), AUDIT)
+        write_json(self.artifacts.get_split_info(dataset), {"trained_on": None})
+        write_json(self.artifacts.get_audit_summary(dataset), AUDIT | {"test_questions": question_count})
         (root / "dvc.yaml").touch()
         if fold_sizes:
             index, bounds = pl.int_range(pl.len()), pairwise(accumulate(fold_sizes, initial=0))
@@ -89,13 +92,13 @@ class RunFactory:
             )
         if sites:
             site = {"public": is_site_public, "values": {f"q{i:02}": value for i, value in enumerate(sites)}}
-            write_json(self.artifacts.get_scoring_inputs(DATASET), {"breakdown": {"site": site}})
-        rows.write_parquet(self.artifacts.get_split_rows(DATASET))
+            write_json(self.artifacts.get_scoring_inputs(dataset), {"breakdown": {"site": site}})
+        rows.write_parquet(self.artifacts.get_split_rows(dataset))
         audit_rows = rows.filter(part="test").select(
             "id", leaked=pl.int_range(pl.len()) < 4, question_in_training=pl.int_range(pl.len()) < 2
         )
-        audit_rows.write_parquet(self.artifacts.get_audit_rows(DATASET))
-        self.evaluation_set = EvaluationSet.load(self.artifacts, DATASET, DATASET, "test")
+        audit_rows.write_parquet(self.artifacts.get_audit_rows(dataset))
+        self.evaluation_set = EvaluationSet.load(self.artifacts, dataset, dataset, "test")
 
     def write_predictions(
         self,
@@ -138,24 +141,24 @@ class RunFactory:
             abstained=bool(abstention_reason),
             reason=pl.lit(abstention_reason, pl.String),
             network_prediction=predict_answers(network_error_count if has_postprocessing else error_count),
-            facts=pl.Series([facts or []] * TEST_QUESTION_COUNT, dtype=FACTS_TYPE),
+            facts=pl.Series([facts or []] * self.evaluation_set.rows.height, dtype=FACTS_TYPE),
             shuffled_prediction=pl.lit(shuffled_prediction, pl.String),
         ).write_parquet(directory / "predictions.parquet")  # fmt: skip
         return directory
 
     def create_run(self, model="linear", seed=0, parent="reports", **prediction_options):
-        name = f"{model}-{DATASET}-{seed}"
+        name = f"{model}-{self.dataset}-{seed}"
         directory = self.artifacts.root.parent / parent / name
         score_predictions(self.evaluation_set, self.write_predictions(name, **prediction_options), directory)
-        shutil.copyfile(self.artifacts.get_audit_summary(DATASET), directory / "audit.json")
+        shutil.copyfile(self.artifacts.get_audit_summary(self.dataset), directory / "audit.json")
         write_json(self.artifacts.get_gallery(name), [])
         return Run.load(directory)
 
     def create_external_run(self, system="vlm", template="The answer is {}.", unanswered_count=0):
         """Score a system that formats each correct answer with `template`, and omits the first questions."""
-        directory = self.artifacts.root.parent / "reports" / f"{system}-{DATASET}"
+        directory = self.artifacts.root.parent / "reports" / f"{system}-{self.dataset}"
         answers = self.evaluation_set.rows.select("id", "answer").rows()[unanswered_count:]
         predictions = {row_id: template.format(answer) for row_id, answer in answers}
         score_external_system(self.evaluation_set, predictions, directory)
-        shutil.copyfile(self.artifacts.get_audit_summary(DATASET), directory / "audit.json")
-        return Run.load_external(directory, system, DATASET)
+        shutil.copyfile(self.artifacts.get_audit_summary(self.dataset), directory / "audit.json")
+        return Run.load_external(directory, system, self.dataset)

@@ -22,7 +22,7 @@ def test_score_predictions_known_values(tmp_path):
         "extracted_accuracy": {"open": 70, "closed": 80, "overall": 75},
         "unleaked": 93.75,
         "unleaked_questions": 16,
-        "new_questions": 83.33,
+        "new_questions": 100 * 15 / 18,
         "question_only": 85,
         "questions": 20,
         "scored_on": "test",

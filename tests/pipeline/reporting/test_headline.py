@@ -61,6 +61,7 @@ def test_only_leaking_split_has_caveat(tmp_path):
     assert create_headline(run).caveats == []
 
 
-def test_bound_near_zero_is_not_rounded_to_zero():
-    difference = PairedDifference("other", Comparison(1000, 80, 82, 2, [0.03, 4.01], 0.049))
-    assert difference.format_interval() == "95% interval +0.03 to +4.0"
+@pytest.mark.parametrize(("bound", "expected"), [(0.0312, "+0.03"), (0.0021, "+0.002"), (0, "0.0")])
+def test_bound_near_zero_is_not_rounded_to_zero(bound, expected):
+    difference = PairedDifference("other", Comparison(1000, 80, 82, 2, [bound, 4.01], 0.049))
+    assert difference.format_interval() == f"95% interval {expected} to +4.0"

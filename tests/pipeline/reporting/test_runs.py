@@ -11,7 +11,8 @@ def test_summary_has_mean_and_deviation_over_seeds(tmp_path):
     ]
     (group,) = group_runs(runs)
     summary = group.compute_summary("Linear probe")
-    assert [summary[key] for key in ("dataset", "seeds", "overall", "deviation")] == ["my-set", 3, 85, 13.23]
+    assert [summary[key] for key in ("dataset", "seeds", "overall")] == ["my-set", 3, 85]
+    assert summary["deviation"] == pytest.approx(175**0.5)
 
 
 @pytest.mark.parametrize("dropped_seed", [0, 1])

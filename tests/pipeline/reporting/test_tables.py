@@ -1,4 +1,5 @@
 import polars as pl
+import pytest
 
 from pipeline.reporting.runs import group_runs
 from pipeline.reporting.tables import write_score_tables
@@ -16,7 +17,7 @@ def test_tables_have_one_row_for_each_cross_validated_system(tmp_path):
     columns = "model", "seeds", "folds", "overall", "pooled", "extracted_overall"
     assert pl.read_csv(tmp_path / "scores.csv").select(columns).rows() == [
         ("Linear probe", 1, 3, 50, 65, 50),
-        ("a_vlm", None, 3, 0, 0, 83.33),
+        ("a_vlm", None, 3, 0, 0, pytest.approx(250 / 3)),
     ]
     latex = (tmp_path / "scores.tex").read_text()
     assert r"50.0 $\pm$ 50.0" in latex

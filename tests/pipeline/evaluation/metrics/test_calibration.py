@@ -1,4 +1,5 @@
 import polars as pl
+import pytest
 
 from pipeline.evaluation.metrics.calibration import compute_calibration_metrics
 
@@ -6,10 +7,10 @@ from pipeline.evaluation.metrics.calibration import compute_calibration_metrics
 def test_calibration_error_weights_bins_by_question_count():
     rows = pl.DataFrame({"confidence": [0.2, 0.9, 1.0, 0.95], "correct": [False, True, False, False]})
     assert compute_calibration_metrics(rows) == {
-        "error": 51.25,
+        "error": pytest.approx(51.25),
         "bins": [
             {"confidence": 20, "accuracy": 0, "questions": 1},
-            {"confidence": 95, "accuracy": 33.33, "questions": 3},
+            pytest.approx({"confidence": 95, "accuracy": 100 / 3, "questions": 3}),
         ],
     }
 

@@ -59,7 +59,7 @@ def test_bleu_and_meteor_of_long_predictions_match_sacrebleu_and_nltk(pairs):
 
 def test_token_overlap_and_meteor_known_values():
     metrics = compute_metrics(["The left lung.", "nodules", "liver"], ["left", "Nodule", ""])
-    assert (metrics["token_recall"], metrics["token_f1"]) == (16.67, 22.22)
+    assert (metrics["token_recall"], metrics["token_f1"]) == pytest.approx((100 / 6, 200 / 9))
     # One match in one chunk halves the harmonic mean 10PR / (R + 9P). Stems match.
     assert metrics["meteor"] == pytest.approx(100 * (5 / 9.5 / 2 + 1 / 2) / 3, abs=0.01)
 
