@@ -79,6 +79,27 @@ def private_report(tmp_path_factory):
     return root / "index.html"
 
 
+@pytest.fixture(scope="module")
+def mixed_report(tmp_path_factory):
+    """Three datasets: one with a tie at 73 of 74, one with folds, and one with an external system."""
+    root, sources = tmp_path_factory.mktemp("mixed"), create_sources()
+    sources["models"]["baseline"] = sources["models"]["linear"] | {"display_name": "Baseline"}
+    tied = RunFactory(root, dataset="tied", question_count=74)
+    folded = RunFactory(root, dataset="folded", fold_sizes=(4, 6, 10))
+    shared = RunFactory(root, dataset="shared")
+    for name in ("tied", "folded", "shared"):
+        sources["datasets"][name] = sources["datasets"][DATASET]
+        sources["models"]["linear"]["datasets"][name] = sources["models"]["linear"]["datasets"][DATASET]
+    runs = [
+        *(tied.create_run(model, error_count=1) for model in ("baseline", "linear")),
+        folded.create_run(error_count=7),
+        shared.create_run(error_count=14),
+        shared.create_external_run(unanswered_count=1),
+    ]
+    write_report(runs, tied.artifacts, sources, {}, {}, root)
+    return root / "index.html"
+
+
 def read_table(tab, label):
     header, *rows = (
         row.locator("th, td").all_inner_texts()
@@ -120,6 +141,33 @@ def test_private_report_shows_folds_external_system_and_breakdown_but_no_row(tab
     expect(tab.locator("#examples")).to_contain_text("Runs on private datasets or triples are left out")
     expect(tab.locator("figure, select")).to_have_count(0)
     assert not re.search(r"secret|MRN\d|spleen|image/jpeg", private_report.read_text())
+
+
+def test_each_dataset_has_its_own_headline_and_columns(tab, mixed_report):
+    tab.goto(mixed_report.as_uri())
+    expect(tab.locator(".headline h3")).to_have_text(
+        [
+            "folded: exact match on 20 test questions, pooled over 3 folds",
+            "shared: extracted accuracy on 20 test questions",
+            "tied: exact match on 74 test questions",
+        ]
+    )
+    expect(tab.locator(".lead")).to_have_text(
+        [
+            "Linear probe scores 65.0%.",
+            "vlm has the highest score, 95.0%.",
+            "Baseline shares the highest score, 98.6%, but is not significantly better than Linear probe.",
+        ]
+    )
+    expect(tab.locator(".headline li").last).to_have_text(
+        "Against Linear probe (98.6%): +0.0 points (95% interval 0.0 to 0.0). Not significant."
+    )
+    expect(tab.locator(".headline").nth(1)).to_contain_text("vlm has no prediction for 1 of the questions")
+    folded, shared, tied = (read_table(tab, f"{name}: scores") for name in ("folded", "shared", "tied"))
+    assert (folded["Linear probe"]["Folds"], folded["Linear probe"]["Overall"]) == ("3", "50.0 ± 50.0")
+    assert [shared["vlm"][header] for header in ("Seeds", "Overall", "Extracted")] == ["–", "0.0", "95.0"]
+    assert [row["Overall"] for row in tied.values()] == ["98.6", "98.6"]
+    assert "Folds" not in tied["Baseline"]
 
 
 @pytest.mark.parametrize("report_name", ["public_report", "private_report"])
@@ -170,6 +218,16 @@ def test_gallery_counts_matches_and_has_empty_states(tab, public_report):
     tab.get_by_label("Outcome").select_option("right")
     expect(status).to_contain_text("Showing 0 of 2 matching answers. The sample contains none")
     expect(figures).to_have_count(0)
+    tab.get_by_role("button", name="Reset filters").click()
+    expect(status).to_have_text("Showing 6 of 40 matching answers.")
+    expect(figures).to_have_count(6)
+
+
+def test_gallery_names_file_with_other_wrong_answers(tab, public_report):
+    tab.goto(public_report.as_uri())
+    path_template, marker = tab.locator("#examples code").all_inner_texts()
+    file = public_report.parent / path_template.replace("<run>", f"linear-{DATASET}-0")
+    assert file.read_text().count(marker) == 3
 
 
 def test_gallery_agrees_with_menus_after_back(tab, public_report, private_report):
