@@ -1,22 +1,26 @@
-"""The Gradio page of `kgvqa serve`."""
+"""The Gradio page of `kgvqa serve`. static/page.js holds its state, and fires its requests."""
 
 import os
 import signal
 import time
+from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from html import escape
+from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+
+from PIL import Image
 
 from ..data.images.image_io import MAX_FILE_BYTES, count_frames, load_image
 from ..errors import InputError
 from ..inference import Explanation, VQAPipeline
 from ..postprocessing.predictor import Answer
 from ..reporting.citations import format_facts
-from ..saliency.rendering import GRAD_CAM_DESCRIPTION, format_color_key
+from ..saliency.rendering import GRAD_CAM_DESCRIPTION, PANEL_SIZE, format_color_key
 from .console import validate_utf8
 
 try:
@@ -24,6 +28,7 @@ try:
 except ImportError as error:
     raise InputError("`kgvqa serve` requires Gradio. Install it with: pip install gradio") from error
 
+STATIC_DIRECTORY = Path(__file__).with_name("static")
 UPLOAD_TTL_SECONDS = 3600
 PREVIEW_SIZE = (1024, 1024)
 NO_IMAGE_TEXT = "Without an image, the graph answers alone."
@@ -34,77 +39,26 @@ ENTITY_MAP_DESCRIPTION = (
     "the entity is absent."
 )
 
-# This goes in the head, because Gradio's `css` option drops @supports rules.
-STYLE = """<style>
-.html-container { padding: 0 !important }
-#preview { border: 1px dashed #8a94a0 !important }
-#error p { padding: .7rem 1rem; border: 2px solid #b3261e; border-radius: 6px; background: #fdecea }
-#error p, #error b { color: #8c1d18; overflow-wrap: anywhere }
-#answer textarea { font-weight: 700 }
-#answer.flagged textarea { color: #6b3f00; background: #fff1cc; border: 2px solid #9a6200; font-weight: 400 }
-@supports (field-sizing: content) { #results textarea { field-sizing: content; height: auto !important } }
-#output:not(:has(#answer))::before {
-  content: "The answer and its maps appear here."; padding: 2rem 1rem; text-align: center;
-  color: var(--body-text-color); background: var(--background-fill-secondary);
-}
-.color-key { display: flex; gap: .5rem; align-items: center; margin-bottom: .5rem }
-.color-key img { margin: 0 !important }
-</style>"""
-# Gradio's own drop areas accept no file once they are filled, so a drop anywhere goes to the upload button.
-DROP_SCRIPT = """<script>
-addEventListener("dragover", event => event.dataTransfer.types.includes("Files") && event.preventDefault());
-addEventListener("drop", event => {
-  if (!event.dataTransfer.files.length) return;
-  event.preventDefault();
-  const input = document.querySelector("#file-controls input[type=file]");
-  input.files = event.dataTransfer.files;
-  input.dispatchEvent(new Event("change", { bubbles: true }));
-});
-</script>"""
-# The slider's number field may be empty or out of range until it loses focus.
-FRAME_EXPRESSION = 'Math.max(0, Math.min(frame, document.querySelector("input[type=range]")?.max ?? 0))'
-# A request carries a key of its inputs, which the server returns with the answer. The browser shows the
-# results only while that key matches the current inputs, so a late answer to previous inputs stays hidden.
-INPUT_KEY_EXPRESSION = "JSON.stringify([file?.path, question, frame])"
-ADD_KEY_SCRIPT = f"(file, question, frame) => [file, question, {FRAME_EXPRESSION}, {INPUT_KEY_EXPRESSION}]"
-SYNC_RESULTS_SCRIPT = f"""(file, question, frame, key) => {{
-  const visible = key === {INPUT_KEY_EXPRESSION};
-  return [{{ __type__: "update", visible }}, visible ? key : ""];
-}}"""
-RESET_IMAGE_SCRIPT = "() => [null, { __type__: 'update', value: 0, visible: false }]"
-SCROLL_SCRIPT = """() => requestAnimationFrame(
-  () => document.querySelector("#error [role=alert], #answer")?.scrollIntoView({ block: "nearest" })
-)"""
-
 
 def build_page(pipeline: VQAPipeline, model_name: str) -> gr.Blocks:
     """Build the page, with analytics disabled. Text is escaped, or shown in text boxes and labels."""
 
-    def show_image(file: str | None, frame: int) -> dict[Any, Any]:
-        if not file:
-            return {preview: gr.update(value=None, label="No image")}
+    def answer_question(file: str | None, question: str, frame: int, key: str = "") -> dict[Any, Any]:
         try:
-            content = _read_upload(file)
-            frame_count, image = count_frames(content), load_image(content, frame)
+            needs_image = file or not pipeline.has_graph_answers
+            image = _decode_upload(_read_upload(file), frame) if needs_image else None
         except InputError as error:
-            return {preview: gr.update(value=None, label=Path(file).name), error_output: _format_error(error)}
-        image.thumbnail(PREVIEW_SIZE)
-        return {
-            preview: gr.update(value=image, label=Path(file).name),
-            frame_input: gr.update(maximum=max(frame_count - 1, 1), visible=frame_count > 1),
-        }
-
-    def answer_question(file: str | None, question: str, frame: int, input_key: str = "") -> dict[Any, Any]:
+            return {answer_reply: {"key": key, "image_error": str(error)}}
         try:
             validate_utf8(question or "", "The question")
-            if file or not pipeline.has_graph_answers:
-                explanation = pipeline.explain(_read_upload(file), question or "", frame)
+            if image:
+                explanation = pipeline.explain(image, question or "")
                 answer, maps = explanation.answer, show_maps(explanation)
             else:
                 answer = pipeline.ask(None, question or "")
                 maps = dict.fromkeys(map_outputs, gr.update(value=None, visible=False))
         except InputError as error:
-            return {key_output: "", error_output: _format_error(error)}
+            return {answer_reply: {"key": key, "question_error": str(error)}}
         alternatives, is_flagged = ", ".join(map(str, answer.runners_up)), answer.confidence is None
         return maps | {
             answer_output: gr.update(value=_format_answer(answer), elem_classes=["flagged"] * is_flagged),
@@ -114,8 +68,7 @@ def build_page(pipeline: VQAPipeline, model_name: str) -> gr.Blocks:
             facts_output: gr.update(
                 value=_format_facts(answer), visible=pipeline.has_graph_answers and not answer.abstained
             ),
-            error_output: "",
-            key_output: input_key,
+            answer_reply: {"key": key},
         }
 
     def show_maps(explanation: Explanation) -> dict[Any, Any]:
@@ -149,19 +102,14 @@ def build_page(pipeline: VQAPipeline, model_name: str) -> gr.Blocks:
         )
         with gr.Row():
             with gr.Column(scale=2):
-                preview = create_image_output(label="No image", buttons=[], elem_id="preview")
-                frame_input = gr.Slider(
-                    0, 1, 0, step=1, precision=0, label="Frame, counted from 0", visible=False, buttons=[]
-                )
-                with gr.Row(elem_id="file-controls"):
-                    file_input = gr.UploadButton("Choose an image", size="md", scale=3)
-                    clear_button = gr.Button("Clear", size="md", scale=1, min_width=70)
-                gr.HTML("<small>Or drop a JPEG, PNG, TIFF or DICOM file anywhere on the page.</small>")
+                picker = gr.HTML(_read_static("image_picker.html"), js_on_load=_read_static("page.js"))
                 question_input = gr.Textbox(
-                    label="Question", info=NO_IMAGE_TEXT if pipeline.has_graph_answers else None
+                    label="Question",
+                    info=NO_IMAGE_TEXT if pipeline.has_graph_answers else None,
+                    elem_id="question",
                 )
                 submit_button = gr.Button("Ask", variant="primary")
-                error_output = gr.HTML(elem_id="error")
+                gr.HTML('<p id="status" role="status"></p><p id="error" role="alert"></p>')
             with gr.Column(scale=3, elem_id="output"), gr.Column(visible=False, elem_id="results") as results:
                 with gr.Row():
                     answer_output = create_text_output(
@@ -178,46 +126,40 @@ def build_page(pipeline: VQAPipeline, model_name: str) -> gr.Blocks:
                 nodes_output = create_text_output(label="Graph nodes", visible=False)
 
         map_outputs = (nodes_output, entity_output, heatmap_output, legend)
-        key_output = gr.Textbox("", visible=False)
-        inputs = [file_input, question_input, frame_input, key_output]
-        sync_results: dict[str, Any] = {
-            "inputs": inputs,
-            "outputs": [results, key_output],
-            "js": SYNC_RESULTS_SCRIPT,
-        }
-        gr.on(
-            [submit_button.click, question_input.submit],
+        # page.js supplies these inputs, and reads these replies.
+        file_input, key_input = gr.File(visible=False), gr.Textbox("", visible=False)
+        frame_input = gr.Number(0, precision=0, visible=False)
+        preview_reply, answer_reply = gr.JSON(visible=False), gr.JSON(visible=False)
+        # With "always_last", a listener has one request in flight, so its replies arrive in order.
+        request_options: dict[str, Any] = {"trigger_mode": "always_last", "show_progress": "hidden"}
+
+        preview_request = picker.preview(
+            _render_preview,
+            inputs=[file_input, frame_input, key_input],
+            outputs=preview_reply,
+            js="pageController.getPreviewInputs",
+            api_visibility="private",
+            **request_options,
+        )
+        preview_request.success(None, preview_reply, js="pageController.receivePreview")
+        preview_request.failure(None, js="pageController.failPreview")
+
+        gr.on([submit_button.click, question_input.submit], None, js="pageController.submitQuestion")
+        ask_request = picker.ask(
             answer_question,
-            inputs=inputs,
+            inputs=[file_input, question_input, frame_input, key_input],
             outputs=[
                 answer_output, confidence_output, alternatives_output, nodes_output, facts_output,
-                query_output, entity_output, heatmap_output, legend, error_output, key_output,
+                query_output, entity_output, heatmap_output, legend, answer_reply,
             ],
-            js=ADD_KEY_SCRIPT,
-            trigger_mode="always_last",
-            show_progress_on=question_input,
+            js="pageController.getAskInputs",
             api_name="ask",
-        ).then(None, **sync_results).then(None, js=SCROLL_SCRIPT)  # fmt: skip
-        file_cleared = clear_button.click(None, outputs=file_input, js="() => null")
-        file_changes = (file_input.upload, file_cleared.then)
-        for add_listener in (*file_changes, question_input.change, frame_input.change):
-            add_listener(None, **sync_results)
-            add_listener(None, outputs=error_output, js="() => ''")
-        image_resets = [
-            add_listener(None, outputs=[preview, frame_input], js=RESET_IMAGE_SCRIPT).then
-            for add_listener in file_changes
-        ]
-        # Calls of one function share a queue, so the last preview is that of the last change.
-        for add_listener in (*image_resets, frame_input.change):
-            add_listener(
-                show_image,
-                inputs=[file_input, frame_input],
-                outputs=[preview, frame_input, error_output],
-                js=f"(file, frame) => [file, {FRAME_EXPRESSION}]",
-                trigger_mode="always_last",
-                show_progress_on=preview,
-                api_visibility="private",
-            ).then(None, js=SCROLL_SCRIPT)
+            **request_options,
+        )  # fmt: skip
+        answer_received = ask_request.success(None, answer_reply, results, js="pageController.receiveAnswer")
+        answer_received.then(None, js="pageController.scrollToAnswer")
+        ask_request.failure(None, outputs=results, js="pageController.failAnswer")
+        picker.invalidate(None, outputs=results, js="() => ({ __type__: 'update', visible: false })")
     return page
 
 
@@ -227,15 +169,14 @@ def launch_page(pipeline: VQAPipeline, model_name: str, port: int) -> Iterator[g
 
     They are stored in a new directory that only the user can read, inside GRADIO_TEMP_DIR if that is set.
     """
-    # The default theme would fetch its fonts from Google.
-    theme = gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["monospace"])
+    head = f"<style>{_read_static('page.css')}</style>"  # Gradio's `css` option drops @supports rules
     with _create_upload_directory():
         page = build_page(pipeline, model_name)
         try:
             page.launch(
-                server_name="127.0.0.1", server_port=port, share=False, theme=theme,
-                head=STYLE + DROP_SCRIPT, max_file_size=MAX_FILE_BYTES, run_history=False, footer_links=[],
-                prevent_thread_lock=True, quiet=True,
+                server_name="127.0.0.1", server_port=port, share=False, theme=_create_theme(), head=head,
+                max_file_size=MAX_FILE_BYTES, run_history=False, footer_links=[], prevent_thread_lock=True,
+                quiet=True,
             )  # fmt: skip
         except OSError as error:
             raise InputError(f"Port {port} is in use. Choose another with --port.") from error
@@ -270,6 +211,47 @@ def _create_upload_directory() -> Iterator[None]:
             os.environ["GRADIO_TEMP_DIR"] = parent_directory
 
 
+def _read_static(name: str) -> str:
+    return (STATIC_DIRECTORY / name).read_text(encoding="utf-8")
+
+
+def _create_theme() -> gr.Theme:
+    """Use local fonts, where the default theme fetches Google's, and colors with a contrast of 4.5:1."""
+    return gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["monospace"]).set(
+        body_text_color_subdued="*neutral_600",
+        block_label_text_color="*neutral_700",
+        block_title_text_color="*neutral_700",
+        button_primary_background_fill="*primary_600",
+        button_primary_background_fill_hover="*primary_700",
+    )
+
+
+def _render_preview(file: str | None, frame: int, key: str) -> dict[str, Any]:
+    """Return the reply for `receivePreview` in page.js, with the frame as a data URL."""
+    reply = {"key": key, "frame": frame}
+    try:
+        content = _read_upload(file)
+        frame_count, image = count_frames(content), _decode_upload(content, frame)
+    except InputError as error:
+        return reply | {"image_error": str(error)}
+    image.thumbnail(PREVIEW_SIZE)
+    buffer = BytesIO()
+    image.save(buffer, "PNG")
+    url = f"data:image/png;base64,{b64encode(buffer.getvalue()).decode()}"
+    return reply | {"frame_count": frame_count, "url": url}
+
+
+def _decode_upload(content: bytes, frame: int) -> Image.Image:
+    """Reject an image whose maps would be less than one pixel wide or high."""
+    image = load_image(content, frame)
+    if max(image.size) > PANEL_SIZE * min(image.size):
+        raise InputError(
+            f"The image is {image.width} × {image.height} pixels, which is too narrow to show. Its longer "
+            f"side may be at most {PANEL_SIZE} times its shorter side."
+        )
+    return image
+
+
 def _read_upload(file: str | None) -> bytes:
     if not file:
         raise InputError("Upload an image first.")
@@ -299,7 +281,3 @@ def _format_facts(answer: Answer) -> str:
     return text + f"\nShowing {len(answer.facts):,} of {answer.total:,} facts." * (
         answer.total > len(answer.facts)
     )
-
-
-def _format_error(error: InputError) -> str:
-    return f'<p role="alert"><b>Error.</b> {escape(str(error))}</p>'

@@ -44,13 +44,14 @@ def test_page_answers_on_loopback_without_analytics(
         assert (page.server_name, page.share, page.analytics_enabled) == ("127.0.0.1", False, False)
         assert not page.run_history
         client = create_client(page.local_url)
-        answer, confidence, *_, heatmap, _, error, _ = ask_question(client, image_file)
-        assert (f"{answer['value']} ({confidence})", error) == (str(pipeline.ask(image_file, QUESTION)), "")
+        answer, confidence, *_, heatmap, _, reply = ask_question(client, image_file)
+        assert f"{answer['value']} ({confidence})" == str(pipeline.ask(image_file, QUESTION))
+        assert reply == {"key": ""}
         assert Image.open(heatmap["value"]).size == (384, 384)
         flag_all_images()
         answer, confidence, *_ = ask_question(client, image_file)
         assert answer["value"].startswith("Unreliable. The image is unlike") and confidence == "None"
-        assert "is empty" in ask_question(client, image_file, "")[-2]
+        assert "is empty" in ask_question(client, image_file, "")[-1]["question_error"]
 
 
 @pytest.mark.parametrize("model_directory", ["baseline"], indirect=True)
