@@ -1,6 +1,10 @@
 import shutil
 from unittest.mock import Mock, patch
 
+import pytest
+
+from pipeline.errors import InputError
+from pipeline.models.config import VQAConfig
 from pipeline.modules.backbone_config import PINNED_DIRECTORIES, BackboneConfig
 from pipeline.modules.backbones import build_network_config
 from stages.orchestration.records import checkpoints
@@ -38,3 +42,15 @@ def test_hub_checkpoint_stays_at_recorded_revision(
         with patch.dict(PINNED_DIRECTORIES):
             Stage("finetune", ["kg_cmi", "demo", "0"])
             assert build_network_config(BackboneConfig(checkpoint="lab/encoder")).model_type == "bert"
+
+
+def test_checkpoint_setting_of_custom_model_is_an_ordinary_backbone(tmp_path, monkeypatch):
+    class CustomConfig(VQAConfig, frozen=True):
+        checkpoint: str = "lab/encoder"
+        decoder: BackboneConfig = BackboneConfig(checkpoint="lab/decoder")
+
+    monkeypatch.chdir(tmp_path)
+    backbones = dict(checkpoints._find_backbones(CustomConfig(), "baseline.model"))
+    assert list(backbones) == ["baseline.model", "baseline.model.decoder"]
+    with pytest.raises(InputError, match="lab/encoder"):
+        checkpoints.validate_backbone("baseline.model", CustomConfig(), tmp_path, "fingerprint")
