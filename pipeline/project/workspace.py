@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -75,31 +75,31 @@ def prepare_workspace(project_directory: Path) -> Path:
         relative_path = path.relative_to(project_directory)
         if relative_path not in UNLINKED_PATHS and not (workspace / relative_path).is_symlink():
             (workspace / relative_path).symlink_to(path)
-    cache_directory = subprocess.run(
-        [sys.executable, "-m", "dvc", "cache", "dir"],
-        cwd=project_directory,
-        capture_output=True,
-        text=True,
-        check=True,
-    ).stdout.strip()
     (workspace / ".dvc/config").write_text(
         "[core]\nno_scm = true\nanalytics = false\ncheck_update = false\n"
-        f'[cache]\ndir = "{cache_directory}"\n'
+        f'[cache]\ndir = "{get_cache_directory(project_directory)}"\n'
     )
     return workspace
 
 
-def reproduce_scores(workspace: Path, label: str, options: ExecutionOptions | None) -> None:
-    """Run `dvc repro evaluate` in `workspace`, or `kgvqa run evaluate` if `options` is set.
+def get_cache_directory(project_directory: Path) -> str:
+    command = [sys.executable, "-m", "dvc", "cache", "dir"]
+    return subprocess.check_output(command, cwd=project_directory, text=True).strip()
+
+
+def reproduce_scores(
+    workspace: Path, label: str, options: ExecutionOptions | None, targets: Sequence[str] = ("evaluate",)
+) -> None:
+    """Run `dvc repro` on `targets` in `workspace`, or `kgvqa run` if `options` is set.
 
     Raises:
         InputError: If a stage fails. The message starts with `label`.
     """
     if options:
-        exit_code = _run_scheduler(workspace, [options.to_json(), "evaluate"])
+        exit_code = _run_scheduler(workspace, [options.to_json(), *targets])
     else:
         search_path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-        command = [sys.executable, "-m", "dvc", "repro", "evaluate"]
+        command = [sys.executable, "-m", "dvc", "repro", *targets]
         remove_corrupt_rwlock(workspace)
         exit_code = subprocess.call(
             command, cwd=workspace, env=os.environ | {"PATH": search_path}, close_fds=False
