@@ -21,7 +21,8 @@ GRAD_CAM_DESCRIPTION = (
 
 def render_overlay(image: Image.Image, heatmap: np.ndarray, size: int = PANEL_SIZE) -> Image.Image:
     """Resize `image` to fit `size` × `size`, and overlay `heatmap`: transparent (0), red, yellow (1)."""
-    image = ImageOps.contain(image, (size, size))
+    width, height = (max(1, round(side * size / max(image.size))) for side in image.size)
+    image = image.resize((width, height))
     intensity = Image.fromarray((255 * heatmap).round().astype(np.uint8))
     intensity = intensity.resize(image.size, Image.Resampling.BICUBIC)
     colors = ImageOps.colorize(intensity, black="#7a0177", mid="#f03b20", white="#ffee33")
