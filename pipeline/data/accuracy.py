@@ -37,8 +37,11 @@ def compute_exact_match(rows: pl.DataFrame, predictions: Sequence[str] | pl.Seri
 
 
 def compute_percentage(is_correct: pl.Series) -> float | None:
-    """Return the percentage of true values, rounded to two decimals, or None if the series is empty."""
-    return round(100 * float(is_correct.sum()) / len(is_correct), 2) if len(is_correct) else None
+    """Return the percentage of true values, or None if the series is empty.
+
+    No stored score is rounded: 73 of 74 is 98.6, but 98.7 after rounding to 98.65 first.
+    """
+    return 100 * float(is_correct.sum()) / len(is_correct) if len(is_correct) else None
 
 
 def compute_accuracy(rows: pl.DataFrame, predictions: Sequence[str] | pl.Series) -> dict[str, float | None]:

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import polars as pl
 
-from ..data.accuracy import compute_exact_match
+from ..data.accuracy import compute_accuracy, compute_exact_match, compute_percentage, summarize_accuracy
 from ..data.splits.folds import partition_by_fold
 from ..errors import InputError
 from ..json_io import read_json, write_json
@@ -17,7 +17,7 @@ from ..paths import VALIDATION_PREDICTIONS_FILE, ArtifactPaths
 from .baselines import predict_from_question_only
 from .extracted_match import Reducer, Verdicts, match_predictions
 from .metrics import registry
-from .metrics.breakdown import compute_answer_type_accuracy, compute_group_accuracy, compute_percentage
+from .metrics.breakdown import compute_group_accuracy
 from .phrases import Synonyms
 from .sentences import SentenceReducer
 
@@ -90,8 +90,8 @@ class EvaluationSet:
             for prediction in predict_from_question_only(training_rows[fold], fold_rows)
         ]
         return {
-            "accuracy": compute_answer_type_accuracy(rows, is_correct),
-            "extracted_accuracy": compute_answer_type_accuracy(rows, rows["extracted_correct"]),
+            "accuracy": summarize_accuracy(rows, is_correct),
+            "extracted_accuracy": summarize_accuracy(rows, rows["extracted_correct"]),
             "unleaked": compute_percentage(is_correct.filter(~rows["leaked"])) if is_audited else None,
             "unleaked_questions": int((~rows["leaked"]).sum()) if is_audited else None,
             "new_questions": compute_percentage(is_correct.filter(~rows["question_in_training"]))
@@ -145,13 +145,12 @@ def score_predictions(
     def compute_run_metrics(fold_rows: pl.DataFrame, fold: int | None) -> dict[str, Any]:
         def compute_overall_accuracy(column: str) -> float | None:
             values = _select_fold(outputs, fold)[column]
-            return None if values.has_nulls() else compute_percentage(compute_exact_match(fold_rows, values))
+            return None if values.has_nulls() else compute_accuracy(fold_rows, values)["overall"]
 
         validation_accuracy = None
         if validation_outputs is not None:
             validation_rows = _select_fold(validation_outputs, fold)
-            is_correct = compute_exact_match(validation_rows, validation_rows["prediction"])
-            validation_accuracy = compute_answer_type_accuracy(validation_rows, is_correct)
+            validation_accuracy = compute_accuracy(validation_rows, validation_rows["prediction"])
         return evaluation_set.compute_metrics(fold_rows) | {
             "shuffled_images": compute_overall_accuracy("shuffled_prediction"),
             "network_alone": compute_overall_accuracy("network_prediction") if has_postprocessing else None,

@@ -5,22 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from ...data.accuracy import ANSWER_TYPES
+from ...data.accuracy import ANSWER_TYPES, compute_percentage
 from ..bootstrap import compute_bootstrap_interval, get_cluster_keys
-
-
-def compute_percentage(is_true: pl.Series) -> float | None:
-    """Return the percentage of true values, or None if the series is empty.
-
-    No stored score is rounded: 73 of 74 is 98.6, but 98.7 after rounding to 98.65 first.
-    """
-    return 100 * float(is_true.sum()) / len(is_true) if len(is_true) else None
-
-
-def compute_answer_type_accuracy(rows: pl.DataFrame, is_correct: pl.Series) -> dict[str, float | None]:
-    """Return open, closed and overall accuracy in percent. An answer type with no rows maps to None."""
-    subsets = {name: is_correct.filter(rows["answer_type"] == name) for name in ANSWER_TYPES}
-    return {name: compute_percentage(subset) for name, subset in (subsets | {"overall": is_correct}).items()}
 
 
 def compute_accuracy_intervals(rows: pl.DataFrame) -> dict[str, list[float] | None]:
