@@ -20,7 +20,7 @@ from .data.tables.table_io import normalize_text
 from .devices import select_device
 from .errors import InputError
 from .graph_answers.answerer import UNFAMILIAR_IMAGE_REASON
-from .knowledge import TripleColumns, open_store, read_relations
+from .knowledge import open_store, read_relations
 from .postprocessing.predictor import Answer, Predictor
 from .saliency.grad_cam import compute_attribution
 from .saliency.rendering import render_overlay
@@ -66,11 +66,7 @@ class VQAPipeline:
         """
         if columns and not triples:
             raise InputError("`columns` describes the file of `triples`. Pass that file too.")
-        if isinstance(columns, Mapping):
-            columns = ",".join(f"{field}={column}" for field, column in columns.items())
-        store = (
-            open_store(triples, TripleColumns.parse_option(columns) if columns else None) if triples else None
-        )
+        store = open_store(triples, columns) if triples else None
         entries = read_relations(Path(relations).expanduser()) if relations else None
         self.predictor = Predictor.from_pretrained(directory, select_device(device), store, entries)
         self.model = self.predictor.model

@@ -10,7 +10,6 @@ if TYPE_CHECKING or __package__ == "pipeline":
     from kg.query.parse import Parse, QuestionKind
     from kg.query.relations import RelationEntry, read_relations
     from kg.triples.names import normalize_name
-    from kg.triples.readers import TripleColumns
     from kg.triples.store import TripleStore, open_store
     from kg.triples.triple import Triple
 else:
@@ -20,12 +19,11 @@ else:
     from .kg.query.parse import Parse, QuestionKind
     from .kg.query.relations import RelationEntry, read_relations
     from .kg.triples.names import normalize_name
-    from .kg.triples.readers import TripleColumns
     from .kg.triples.store import TripleStore, open_store
     from .kg.triples.triple import Triple
 
 __all__ = [
     "Direction", "Knowledge", "KnowledgeAnswer", "Parse", "Query", "QuestionKind", "RelationEntry", "Triple",
-    "TripleColumns", "TripleStore", "is_in_class", "list_variants", "normalize_name", "open_store",
-    "read_relations", "stem_word",
+    "TripleStore", "is_in_class", "list_variants", "normalize_name", "open_store", "read_relations",
+    "stem_word",
 ]  # fmt: skip

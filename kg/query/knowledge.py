@@ -15,8 +15,7 @@ import polars as pl
 from ..artifacts import PathLike
 from ..errors import InputError
 from ..triples.names import normalize_name
-from ..triples.readers import TripleColumns
-from ..triples.store import TripleStore, open_store
+from ..triples.store import ColumnsArgument, TripleStore, open_store
 from ..triples.triple import Triple
 from .aliases import build_alias_table, index_aliases
 from .answer import KnowledgeAnswer
@@ -166,7 +165,7 @@ def list_content_stems(text: str) -> set[str]:
 def load_knowledge(
     triples: PathLike,
     *,
-    columns: TripleColumns | Mapping[str, str | int] | str | None = None,
+    columns: ColumnsArgument = None,
     relations: PathLike | None = None,
     terminology: PathLike | None = None,
     encoder: str | None = DEFAULT_ENCODER,
@@ -184,12 +183,7 @@ def load_knowledge(
     Raises:
         InputError: If a file cannot be read.
     """
-    if isinstance(columns, Mapping):
-        columns = ",".join(f"{field}={column}" for field, column in columns.items())
     entries = None if relations is None else read_relations(Path(relations).expanduser())
-    store = open_store(
-        Path(triples).expanduser(),
-        TripleColumns.parse_option(columns) if isinstance(columns, str) else columns,
-    )
+    store = open_store(Path(triples), columns)
     aliases = None if terminology is None else build_alias_table(store, terminology)
     return Knowledge(store, SentenceEncoder(encoder) if encoder else None, aliases, entries, max_facts)

@@ -1,7 +1,7 @@
 """Look up triples by the keys of their entities, in an index that is built once and memory-mapped."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import islice, takewhile
 from pathlib import Path
@@ -17,6 +17,8 @@ from .triple import Triple
 
 # One value, any of several values, or None for no constraint.
 Selector = str | Iterable[str] | None
+# As a mapping, {"head": NAME, "tail": NAME}, or as a string, "head=NAME,tail=NAME".
+ColumnsArgument = TripleColumns | Mapping[str, str | int] | str | None
 SCHEMA = dict.fromkeys(Triple._fields, pl.String)
 
 
@@ -158,12 +160,16 @@ class TripleStore:
         return [self._keys[key_id] for key_id in dict.fromkeys(self._get_group_ids(column, rows).tolist())]
 
 
-def open_store(path: Path | str, columns: TripleColumns | None = None) -> TripleStore:
+def open_store(path: Path | str, columns: ColumnsArgument = None) -> TripleStore:
     """Open a file or directory of triples. Large input is indexed once, in `get_cache_directory()`.
 
     Raises:
-        InputError: As `read_triples` does.
+        InputError: If `columns` is invalid, and as `read_triples` does.
     """
+    if isinstance(columns, Mapping):
+        columns = ",".join(f"{field}={column}" for field, column in columns.items())
+    if isinstance(columns, str):
+        columns = TripleColumns.parse_option(columns) if columns else None
     return TripleStore(open_index(Path(path).expanduser(), columns or TripleColumns()))
 
 
