@@ -1,5 +1,6 @@
 """Render a model card. It contains counts and scores, but no row or image of the data."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ from ..provenance import ModelProvenance, Provenance, SourceProvenance, TriplesP
 from .formatting import describe_folds, format_audit, format_score_rows
 from .runs import Run, RunGroup
 
+HUB_TASK = "visual-question-answering"
 ROCO_ATTRIBUTION = (
     "ROCO (Pelka et al. 2018). Licence: each image has its article's own, listed in the set's licences.txt"
 )
@@ -36,17 +38,19 @@ LIMITATIONS = """\
 
 
 def render_model_card(run: Run, audit: Mapping[str, Any], sources: Provenance) -> str:
-    """Return the model card of `run` as Markdown.
+    """Return the model card of `run` as Markdown, with the Hugging Face Hub's metadata.
 
     Args:
         audit: The content of the dataset's audit.json.
         sources: The provenance record from the `check` stage, with at least the run's model and dataset.
     """
     dataset, display_name = sources["datasets"][run.dataset], sources["models"][run.model]["display_name"]
+    summary = RunGroup(run.model, run.dataset, [run]).compute_summary(display_name)
     train_fraction = dataset["train_fraction"]
     fraction_clause = "" if train_fraction == 1 else f", with {train_fraction:.0%} of its training rows"
     return "\n\n".join(
         [
+            _format_metadata(run, dataset, summary["overall"]),
             f"# {display_name}, trained on `{run.dataset}`",
             f"A model for medical visual question answering, made by kgvqa with the `{sources['profile']}` "
             f"profile and seed {run.seed}. {_describe_location(run, sources['models'][run.model])}",
@@ -55,13 +59,34 @@ def render_model_card(run: Run, audit: Mapping[str, Any], sources: Provenance) -
             _format_data_sources(run, sources),
             f"The split is `{dataset['split']}`{fraction_clause}. {format_audit(audit)}",
             f"## Accuracy on {run.metrics['scored_on']} questions (%)",
-            _format_score_table(run, display_name),
+            _format_score_table(summary),
             *([f"**{warning}**"] if (warning := run.describe_collapse()) else []),
             *([RERANKER_DROPPED_NOTICE] if run.details.get("opinions_dropped") else []),
             "## Limits",
             LIMITATIONS + "\n",
         ]
     )
+
+
+def _format_metadata(run: Run, dataset: SourceProvenance, accuracy: float) -> str:
+    """Return the YAML front matter. Values are JSON, so a name such as `no` or `1e3` stays a string."""
+    result = {
+        "task": {"type": HUB_TASK},
+        "dataset": {
+            "name": run.dataset,
+            "type": "synthetic" if dataset["synthetic"] else dataset["format"],
+            "split": run.metrics["scored_on"],
+        },
+        "metrics": [{"type": "accuracy", "value": round(accuracy, 1)}],
+    }
+    metadata = {
+        "library_name": "kgvqa",
+        "pipeline_tag": HUB_TASK,
+        "language": "en",
+        "tags": ["medical", run.model],
+        "model-index": [{"name": run.name, "results": [result]}],
+    }
+    return "\n".join(["---", *(f"{key}: {json.dumps(value)}" for key, value in metadata.items()), "---"])
 
 
 def _describe_location(run: Run, model: ModelProvenance) -> str:
@@ -122,8 +147,7 @@ def _format_triples_source(
     return lines
 
 
-def _format_score_table(run: Run, display_name: str) -> str:
-    summary = RunGroup(run.model, run.dataset, [run]).compute_summary(display_name)
+def _format_score_table(summary: Mapping[str, Any]) -> str:
     (row,) = format_score_rows([summary])
     for header in ("Model", "Dataset", "Seeds"):
         del row[header]

@@ -1,9 +1,12 @@
 import re
+from dataclasses import replace
 
 import pytest
+from huggingface_hub import ModelCard
+from ruamel.yaml import YAML
 
 from pipeline.reporting.card import render_model_card
-from tests.pipeline.evaluation.run_factory import AUDIT, RunFactory, create_sources
+from tests.pipeline.evaluation.run_factory import AUDIT, DATASET, RunFactory, create_sources
 
 
 @pytest.mark.parametrize(
@@ -19,9 +22,22 @@ def test_card_lists_private_captions_only_if_used(tmp_path, model_fields, lists_
     sources = create_sources(**model_fields, private=is_private)
     sources["captions"] = {"notes": {"format": "table", "private": True, "synthetic": False}}
     model_card = render_model_card(RunFactory(tmp_path).create_run(), AUDIT, sources)
-    assert model_card.startswith("# Linear probe, trained on `my-set`")
+    assert "\n# Linear probe, trained on `my-set`\n" in model_card
     assert ("Captions: a private table" in model_card) == lists_captions
     assert ("Trained on private data" in model_card) == is_private
+
+
+@pytest.mark.parametrize("name", ["no", "1e3", "2024-01-01", 'a"\n---\nlicense: mit'])
+def test_card_has_hub_metadata_with_dataset_name_as_string(tmp_path, name):
+    run, sources = RunFactory(tmp_path).create_run(error_count=5), create_sources()
+    for datasets in (sources["datasets"], sources["models"]["linear"]["datasets"]):
+        datasets[name] = datasets.pop(DATASET)
+    model_card = render_model_card(replace(run, dataset=name), AUDIT, sources)
+    metadata = ModelCard(model_card).data  # parsed as YAML 1.1
+    (result,) = metadata.eval_results
+    assert (metadata.library_name, metadata.pipeline_tag) == ("kgvqa", "visual-question-answering")
+    assert (result.dataset_name, result.dataset_split, result.metric_value) == (name, "test", 75.0)
+    assert next(YAML(typ="safe").load_all(model_card)) == metadata.to_dict()  # parsed as YAML 1.2
 
 
 @pytest.mark.parametrize("run_name", ["mmcap-demo-0", "kg_cmi-demo-0", "baseline-demo-0"])
