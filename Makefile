@@ -1,7 +1,24 @@
+ifeq ($(OS),Windows_NT)
+$(error kgvqa does not run on native Windows. Run `wsl --install`, and install kgvqa inside WSL)
+endif
+
 VERSION := $(shell cat .python-version)
 PYTHON ?= python$(VERSION)
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
-PIP := .venv/bin/python -m pip install --quiet --disable-pip-version-check
+PIP := .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile
+# Most installed modules are never imported. Python compiles the others on first use, and must cache them.
+unexport PYTHONDONTWRITEBYTECODE
+
+# `make TORCH=cpu` installs PyTorch's CPU build, and later runs keep it until `make TORCH=pypi`.
+INSTALLED_TORCH := $(if $(wildcard .venv/lib/python*/site-packages/torch-*+cpu.dist-info),cpu,pypi)
+TORCH := $(if $(filter install-gpu,$(MAKECMDGOALS)),pypi,$(INSTALLED_TORCH))
+TORCH_CPU_INDEX := https://download.pytorch.org/whl/cpu
+ifeq ($(filter cpu pypi,$(TORCH)),)
+$(error TORCH is '$(TORCH)'. Expected cpu or pypi)
+endif
+ifneq ($(TORCH),$(INSTALLED_TORCH))
+.PHONY: .venv/installed
+endif
 
 .PHONY: repro test test-all lint install install-gpu
 
@@ -39,6 +56,14 @@ install-gpu: install
 		echo "kgvqa needs Python $(VERSION). Delete .venv if there is one, then run: make PYTHON=/path/to/python$(VERSION)"; \
 		exit 1; }
 	@echo "Installing into .venv, which takes a few minutes."
+	@rm -f $@
+ifneq ($(TORCH),$(INSTALLED_TORCH))  # either build satisfies the pin, so pip would keep the installed one
+	.venv/bin/python -m pip uninstall -qq --yes torch torchvision \
+		$$(.venv/bin/python -m pip freeze | grep -oE '^(triton|(cuda|nvidia)[-_][^=]+)==' | tr -d =)
+endif
+ifeq ($(TORCH),cpu)
+	$(PIP) --no-deps --index-url $(TORCH_CPU_INDEX) --constraint requirements.txt torch torchvision
+endif
 	$(PIP) --requirement requirements.txt
 	$(PIP) --no-deps --ignore-requires-python scispacy==0.6.2
 	$(PIP) --no-deps --no-build-isolation --editable .
