@@ -1,12 +1,14 @@
 """Knowledge-enhanced medical visual question answering.
 
 >>> kgvqa.load("artifacts/models/kg_cmi-slake-0").ask("scan.png", "Which organ is abnormal?")
+>>> kgvqa.load("OWNER/NAME", revision="main").ask("scan.png", "Which organ is abnormal?")
 >>> kgvqa.load("artifacts/stage_one").caption("scan.png")
 >>> kgvqa.load_knowledge("triples.csv").ask("How is gout treated?")
 >>> kgvqa.kg.link_entities("No pneumothorax.", "ontologies/")
 """
 
 # The imports are dynamic: torch is slow to import, and every stage would otherwise depend on `inference`.
+import sys
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -18,20 +20,26 @@ if TYPE_CHECKING:
     from .captioning import CaptionPipeline
     from .inference import VQAPipeline
 
+# Every entry point imports this package before any module that needs `fcntl`.
+if sys.platform == "win32":
+    sys.exit("kgvqa does not run on native Windows. Run `wsl --install`, and install kgvqa inside WSL.")
+
 
 def load(
-    directory: str | Path, triples: str | Path | None = None, **options: Any
+    directory: str | Path, triples: str | Path | None = None, *, revision: str | None = None, **options: Any
 ) -> "VQAPipeline | CaptionPipeline":  # noqa: UP037 (unquoted, inspect.signature fails)
-    """Load a fine-tuned model or stage one from `directory`, without network access.
+    """Load a fine-tuned model or stage one from `directory`, which may be the Hub name "OWNER/NAME".
 
+    A name is downloaded only if `revision` is set, to a branch, tag or commit. Otherwise it must be cached.
     `triples` is a file or a directory of triples, which override the triples saved with the model.
     `options` are `columns` and `relations`, as for `load_knowledge`.
     """
+    directory = import_module(".hub.download", __name__).resolve_model(directory, revision)
     manifest, registry = import_module(".models.manifest", __name__), import_module(".registry", __name__)
-    kind, _ = manifest.read_manifest(Path(directory), *registry.list_model_names(), manifest.STAGE_ONE)
+    kind, _ = manifest.read_manifest(directory, *registry.list_model_names(), manifest.STAGE_ONE)
     if kind == manifest.STAGE_ONE:
-        return import_module(".captioning", __name__).CaptionPipeline(Path(directory), triples=triples)
-    return import_module(".inference", __name__).VQAPipeline(Path(directory), triples=triples, **options)
+        return import_module(".captioning", __name__).CaptionPipeline(directory, triples=triples)
+    return import_module(".inference", __name__).VQAPipeline(directory, triples=triples, **options)
 
 
 def load_knowledge(triples: str | Path, **options: Any) -> "Knowledge":  # noqa: UP037

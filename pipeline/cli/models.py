@@ -16,7 +16,10 @@ from .console import print_escaped, protect_redirected_output, validate_utf8
 if TYPE_CHECKING:
     from ..postprocessing.predictor import Answer
 
-ModelArgument = Annotated[Path, Argument(help="A directory in artifacts/models/.")]
+ModelArgument = Annotated[str, Argument(help="A directory in artifacts/models/, or a Hub name, OWNER/NAME.")]
+RevisionOption = Annotated[
+    str | None, Option(help="Download the model from the Hugging Face Hub, at this branch, tag or commit.")
+]
 FrameOption = Annotated[int | None, Option(help="The zero-based frame index in a multi-frame file.")]
 TriplesOption = Annotated[
     Path | None, Option("--triples", help="A file or directory of triples that replace the model's own.")
@@ -31,7 +34,7 @@ JSONOption = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
 def ask_model(
-    model_dir: ModelArgument,
+    model: ModelArgument,
     image: Annotated[Path, Argument(help="A JPEG, PNG, TIFF or DICOM file, or a table of questions.")],
     question: Annotated[str | None, Argument(help="The question. Omit it for a table.")] = None,
     frame: FrameOption = None,
@@ -42,12 +45,15 @@ def ask_model(
     triples_path: TriplesOption = None,
     columns: ColumnsOption = None,
     relations: RelationsOption = None,
+    revision: RevisionOption = None,
 ) -> None:
     """Answer a question about an image, or every row of a table with the columns image and question."""
     from ..data.tables.table_io import TABLE_READERS
+    from ..hub.download import resolve_model
 
     if question is not None:
         validate_utf8(question, "The question")
+        model_dir = resolve_model(model, revision)
         answer = _load_model(model_dir, triples_path, columns, relations).ask(image, question, frame)
         alternatives = f"\nRunners-up: {', '.join(map(str, answer.runners_up))}" if answer.runners_up else ""
         print_escaped(json.dumps(answer.to_dict()) if as_json else _format_answer(answer) + alternatives)
@@ -55,7 +61,7 @@ def ask_model(
         raise InputError(f"Add a question about {image}, or specify a table ({', '.join(TABLE_READERS)}).")
     else:
         protect_redirected_output()
-        pipeline = _load_model(model_dir, triples_path, columns, relations)
+        pipeline = _load_model(resolve_model(model, revision), triples_path, columns, relations)
         if not (records := pipeline.ask_table(image, image_directory)):
             raise InputError(f"{image}: has no rows. Add one row per question, with its image and question.")
         _print_records(records, as_json)
@@ -116,7 +122,9 @@ def _print_records(records: list[dict[str, Any]], as_json: bool) -> None:
 
 
 def explain_answer(
-    model_dir: Annotated[Path, Argument(help="A directory in artifacts/models/, or artifacts/stage_one.")],
+    model: Annotated[
+        str, Argument(help="A directory in artifacts/models/, artifacts/stage_one, or a Hub name.")
+    ],
     image: Annotated[Path, Argument(help="A JPEG, PNG, TIFF or DICOM file.")],
     text: Annotated[str, Argument(help="A question, or for stage one a caption.")],
     output_file: Annotated[Path, Option("--out", help="The PNG file to write.")] = Path("explanation.png"),
@@ -124,9 +132,11 @@ def explain_answer(
     triples_path: TriplesOption = None,
     columns: ColumnsOption = None,
     relations: RelationsOption = None,
+    revision: RevisionOption = None,
 ) -> None:
     """Render Grad-CAM and the entity map for an answer, or stage one's attention for a caption's concepts."""
     from ..data.images.image_io import load_image
+    from ..hub.download import resolve_model
     from ..models.manifest import read_manifest
     from ..registry import list_model_names
 
@@ -134,6 +144,7 @@ def explain_answer(
     overwrites_image = output_file.exists() and image.exists() and output_file.samefile(image)
     if output_file.suffix.lower() != ".png" or overwrites_image:
         raise InputError(f"{output_file}: --out must name a .png file other than the image.")
+    model_dir = resolve_model(model, revision)
     model_kind, _ = read_manifest(model_dir, "stage_one", *list_model_names())
     if (triples_path or relations) and model_kind == "stage_one":
         raise InputError("--triples requires a model with graph answering. Stage one has none.")
@@ -172,13 +183,18 @@ def explain_answer(
 
 
 def serve_model(
-    model_dir: ModelArgument,
+    model: ModelArgument,
     port: Annotated[int, Option(min=1, max=65535)] = 7860,
     triples_path: TriplesOption = None,
     columns: ColumnsOption = None,
     relations: RelationsOption = None,
+    revision: RevisionOption = None,
 ) -> None:
     """Serve a web page for asking questions, on localhost only."""
-    from .page import serve_page
+    from ..hub.download import format_hub_name, resolve_model
 
-    serve_page(model_dir, port, triples_path=triples_path, columns=columns, relations=relations)
+    model_dir = resolve_model(model, revision)
+    from .page import serve_page  # imports torch, which is slow
+
+    name = None if model_dir == Path(model) else format_hub_name(model, revision)
+    serve_page(model_dir, port, name=name, triples_path=triples_path, columns=columns, relations=relations)

@@ -186,13 +186,22 @@ def launch_page(pipeline: VQAPipeline, model_name: str, port: int) -> Iterator[g
             page.close(verbose=False)
 
 
-def serve_page(model_directory: Path, port: int, triples_path: Path | None = None, **options: Any) -> None:
+def serve_page(
+    model_directory: Path,
+    port: int,
+    triples_path: Path | None = None,
+    name: str | None = None,
+    **options: Any,
+) -> None:
     """Serve the page until SIGINT, SIGTERM or SIGHUP."""
     pipeline = VQAPipeline(model_directory, triples=triples_path, **options)
     for signal_number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(signal_number) != signal.SIG_IGN:  # nohup ignores SIGHUP
             signal.signal(signal_number, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), launch_page(pipeline, model_directory.resolve().name, port) as page:
+    with (
+        suppress(KeyboardInterrupt),
+        launch_page(pipeline, name or model_directory.resolve().name, port) as page,
+    ):
         print(f"Serving {page.local_url} until you press Ctrl-C.", flush=True)
         while True:
             time.sleep(1)

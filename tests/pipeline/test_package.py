@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from stages.orchestration.runner import code_fingerprint
 from tests.kg.factories import format_term
 from tests.projects import ROOT
@@ -32,3 +34,20 @@ def test_stage_closures_exclude_library_modules(tmp_path, monkeypatch):
     library_modules = {"kg/graph.py", "kg/linking/api.py", "pipeline/captioning.py"}
     assert "kg/linking/link.py" in closure and closure.isdisjoint(library_modules)
     assert all(Path(path).is_file() for path in library_modules)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "import pipeline",
+        "import pipeline.cli.main",
+        "runpy.run_module('stages')",
+        "runpy.run_module('pipeline.project.prepare')",
+    ],
+)
+def test_native_windows_is_refused(statement):
+    # Windows has no `fcntl`, and None makes its import fail.
+    script = f"import runpy, sys; sys.platform = 'win32'; sys.modules['fcntl'] = None; {statement}"
+    result = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
+    (message,) = result.stderr.splitlines()
+    assert result.returncode == 1 and "native Windows" in message and "WSL" in message
