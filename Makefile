@@ -8,6 +8,8 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 PIP := .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile
 # Most installed modules are never imported. Python compiles the others on first use, and must cache them.
 unexport PYTHONDONTWRITEBYTECODE
+# For the packages that would print a SyntaxWarning on their first import.
+PRECOMPILE := .venv/bin/python -W ignore -c 'import sys; __import__(sys.argv[1])'
 
 # `make TORCH=cpu` installs PyTorch's CPU build, and later runs keep it until `make TORCH=pypi`.
 INSTALLED_TORCH := $(if $(wildcard .venv/lib/python*/site-packages/torch-*+cpu.dist-info),cpu,pypi)
@@ -67,8 +69,10 @@ endif
 	$(PIP) --requirement requirements.txt
 	$(PIP) --no-deps --ignore-requires-python scispacy==0.6.2
 	$(PIP) --no-deps --no-build-isolation --editable .
+	@$(PRECOMPILE) pysbd
 	@touch $@
 
 .venv/dev.installed: .venv/installed requirements-dev.txt
 	$(PIP) --requirement requirements-dev.txt
+	@$(PRECOMPILE) pydub
 	@touch $@

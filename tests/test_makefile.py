@@ -25,7 +25,7 @@ def build_editable(directory, config_settings=None, metadata_directory=None):
 def run_make(tmp_path):
     for name in ("Makefile", ".python-version"):
         shutil.copy(ROOT / name, tmp_path)
-    (tmp_path / "requirements.txt").write_text("nvidia-ml-py==1\ntorch==1\ntorchvision==1\n")
+    (tmp_path / "requirements.txt").write_text("nvidia-ml-py==1\npysbd==1\ntorch==1\ntorchvision==1\n")
     (tmp_path / "backend.py").write_text(BUILD_BACKEND)
     (tmp_path / "pyproject.toml").write_text(
         '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
@@ -92,7 +92,7 @@ def test_recipes_cache_bytecode(run_make, tmp_path):
 
 @pytest.mark.slow
 def test_switching_torch_replaces_packages(run_make, tmp_path):
-    for name in (*CUDA_PACKAGES, "nvidia_ml_py", "project", "torchvision"):
+    for name in (*CUDA_PACKAGES, "nvidia_ml_py", "project", "pysbd", "torchvision"):
         write_wheel(tmp_path / "pypi", name)
     write_wheel(tmp_path / "pypi", "scispacy", "0.6.2")
     write_wheel(tmp_path / "pypi", "torch", requirements=CUDA_PACKAGES)
@@ -101,7 +101,7 @@ def test_switching_torch_replaces_packages(run_make, tmp_path):
 
     def assert_installed(expected):
         actual = {path.stem for path in tmp_path.glob(".venv/lib/*/site-packages/*.dist-info")}
-        common_packages = {"nvidia_ml_py-1", "project-1", "scispacy-0.6.2"}
+        common_packages = {"nvidia_ml_py-1", "project-1", "pysbd-1", "scispacy-0.6.2"}
         assert {name for name in actual if not name.startswith("pip-")} == expected | common_packages
         assert "pip install" not in run_make("install")
 
@@ -111,4 +111,5 @@ def test_switching_torch_replaces_packages(run_make, tmp_path):
     run_make("install", "TORCH=pypi", f"PIP_INDEX_URL={(tmp_path / 'missing').as_uri()}", expect_failure=True)
     run_make("install")  # the failed switch must have removed the stamp
     assert_installed(PYPI_PACKAGES)
-    assert not list(tmp_path.glob(".venv/lib/*/site-packages/__pycache__/torch.*"))
+    bytecode_files = tmp_path.glob(".venv/lib/*/site-packages/__pycache__/*")
+    assert {file.name.partition(".")[0] for file in bytecode_files} == {"pysbd"}
