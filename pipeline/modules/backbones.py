@@ -44,7 +44,7 @@ class BackboneLoader:
             if directory := self.find_saved_directory(role):
                 config = AutoConfig.from_pretrained(directory, trust_remote_code=False)
                 with no_init_weights():
-                    network = auto_class.from_config(config)
+                    network = auto_class.from_config(config, trust_remote_code=False)
                 network.tie_weights()
             else:
                 config = build_network_config(backbone, **overrides)
@@ -54,6 +54,7 @@ class BackboneLoader:
                     config=config,
                     dtype="float32",
                     use_kernels=False,
+                    trust_remote_code=False,
                 )
                 if backbone.mlp:
                     _prune_mlps(network, backbone.mlp)
