@@ -22,7 +22,7 @@ ifneq ($(TORCH),$(INSTALLED_TORCH))
 .PHONY: .venv/installed
 endif
 
-.PHONY: repro test test-all lint install install-gpu
+.PHONY: repro results test test-all lint install install-gpu
 
 repro: install
 	@git rev-parse --git-dir >/dev/null 2>&1 || git init --quiet
@@ -31,6 +31,10 @@ repro: install
 	@cat reports/scores.txt
 	@echo "The full report is reports/index.html"
 	@cat reports/citation.txt
+
+# Measures the docs' tables on the CPU, with the public data in DATA. EXPERIMENTS selects some of them.
+results: install
+	CUDA_VISIBLE_DEVICES= .venv/bin/python -m benchmarks.results --data "$(or $(DATA),~/data)" $(EXPERIMENTS)
 
 test: lint
 	.venv/bin/pytest -n 2 -m "not slow"

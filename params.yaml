@@ -6,7 +6,7 @@ seeds: [0]                     # a list, even of one seed
 score_on: test                 # validation, while tuning
 kg: {min_count: 11}            # the paper keeps concepts seen more than 10 times
 terminology: {format: umls, path: data/demo/umls}
-# knowledge: {path: facts.csv}   # your own triples, instead of SLAKE's. See docs/graph.md
+# knowledge: {path: facts.csv}   # your own triples, instead of SLAKE's. See docs/triples.md
 captions:
   demo: {format: roco, path: data/demo/roco}
 datasets:

@@ -14,7 +14,7 @@ REFERENCE_MODEL = "baseline"
 DATASET_NAMES = {"slake": "SLAKE", "vqa_rad": "VQA-RAD"}
 SCORE_HEADERS = ("Model", "Seeds", "Overall", "95% interval", "Open", "Closed")
 CITATION_SCHEMA = pl.Schema(
-    {"correct": pl.Boolean, "abstained": pl.Boolean, "facts": pl.List(pl.Struct({"head": pl.String}))}
+    {"correct": pl.Boolean(), "abstained": pl.Boolean(), "facts": pl.List(pl.Struct({"head": pl.String}))}
 )
 
 
