@@ -1,7 +1,7 @@
 """Knowledge-enhanced medical visual question answering.
 
 >>> kgvqa.load("artifacts/models/kg_cmi-slake-0").ask("scan.png", "Which organ is abnormal?")
->>> kgvqa.load("OWNER/NAME", revision="main").ask("scan.png", "Which organ is abnormal?")
+>>> kgvqa.load("OWNER/NAME").ask("scan.png", "Which organ is abnormal?")
 >>> kgvqa.load("artifacts/stage_one").caption("scan.png")
 >>> kgvqa.load_knowledge("triples.csv").ask("How is gout treated?")
 >>> kgvqa.kg.link_entities("No pneumothorax.", "ontologies/")
@@ -30,7 +30,7 @@ def load(
 ) -> "VQAPipeline | CaptionPipeline":  # noqa: UP037 (unquoted, inspect.signature fails)
     """Load a fine-tuned model or stage one from `directory`, which may be the Hub name "OWNER/NAME".
 
-    A name is downloaded only if `revision` is set, to a branch, tag or commit. Otherwise it must be cached.
+    `revision` is its branch, tag or commit, and is required if the name may be a mistyped path.
     `triples` is a file or a directory of triples, which override the triples saved with the model.
     `options` are `columns` and `relations`, as for `load_knowledge`.
     """

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 ModelArgument = Annotated[str, Argument(help="A directory in artifacts/models/, or a Hub name, OWNER/NAME.")]
 RevisionOption = Annotated[
-    str | None, Option(help="Download the model from the Hugging Face Hub, at this branch, tag or commit.")
+    str | None, Option(help="The branch, tag or commit of a model on the Hugging Face Hub.")
 ]
 FrameOption = Annotated[int | None, Option(help="The zero-based frame index in a multi-frame file.")]
 TriplesOption = Annotated[

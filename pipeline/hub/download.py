@@ -1,10 +1,7 @@
-"""Resolve a model argument to a directory: a local one, or a snapshot of a Hub repository.
-
-"models/mine" is both a relative path and a valid Hub name, so no test of the string can exclude a mistyped
-path. A name is therefore sent to the Hub only together with an explicit revision.
-"""
+"""Resolve a model argument to a directory: a local one, or a snapshot of a Hub repository."""
 
 import re
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +15,18 @@ from .validation import validate_configs, validate_weight_format
 HUB_NAME_PATTERN = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 COMMIT_PATTERN = re.compile(r"[0-9a-f]{40}")
 FILE_PATTERNS = [*METADATA_PATTERNS, "*.safetensors", "*.parquet", "*.yaml", CARD_FILE]
+USUAL_DIRECTORY_NAMES = (
+    "artifacts", "checkpoints", "data", "downloads", "experiments", "models", "outputs", "results", "runs",
+    "saved_models", "weights",
+)  # fmt: skip
+MIN_NAME_SIMILARITY = 0.75  # one wrong letter in four
 
 
 def resolve_model(model: str | Path, revision: str | None = None) -> Path:
     """Return the directory of `model`.
 
-    With `revision`, `model` is a Hub name, which is downloaded. Without it, `model` is a path, or else the
-    name of a repository whose main branch is in the Hugging Face cache. A `Path` is never a name.
+    With `revision`, `model` is a Hub name. Without it, a string of the form OWNER/NAME is one unless it
+    exists as a path, or may be a mistyped one. A `Path` is never a name.
 
     Raises:
         InputError: If the repository is unavailable, is not a kgvqa model, or fails validation.
@@ -34,6 +36,11 @@ def resolve_model(model: str | Path, revision: str | None = None) -> Path:
         return Path(model)
     if not is_hub_name:
         raise InputError(f"{model}: a revision requires a Hub name, as the string OWNER/NAME, not a path.")
+    if revision is None and _may_be_path(str(model)):
+        raise InputError(
+            f"{model}: no such directory. If it is a Hub name, specify a revision: --revision main, or "
+            'revision="main" in Python.'
+        )
     if revision == "":
         raise InputError(f"{model}: the revision is empty. Specify a branch, a tag or a commit.")
     try:
@@ -48,18 +55,19 @@ def format_hub_name(name: str, revision: str | None) -> str:
     return f"{name}@{revision}" if revision else name
 
 
+def _may_be_path(name: str) -> bool:
+    """Return whether OWNER resembles a usual directory name, or an entry of the working directory."""
+    local_names = [*USUAL_DIRECTORY_NAMES, *(path.name.lower() for path in Path().iterdir())]
+    return bool(get_close_matches(name.partition("/")[0].lower(), local_names, cutoff=MIN_NAME_SIMILARITY))
+
+
 def _fetch_model(name: str, revision: str | None) -> Path:
     from huggingface_hub import hf_hub_download, snapshot_download
 
     # config.json comes first, so that the weights of an unrelated repository are not downloaded.
-    is_offline = revision is None
-    directory = Path(
-        hf_hub_download(name, CONFIG_FILE, revision=revision, local_files_only=is_offline)
-    ).parent
+    directory = Path(hf_hub_download(name, CONFIG_FILE, revision=revision)).parent
     kind, settings = read_manifest(directory, *list_model_names(), STAGE_ONE)
-    snapshot_download(
-        name, revision=directory.name, allow_patterns=FILE_PATTERNS, local_files_only=is_offline
-    )
+    snapshot_download(name, revision=directory.name, allow_patterns=FILE_PATTERNS)
     validate_configs(directory / "backbones")
     if kind != STAGE_ONE and get_config_class(kind).HAS_BASE_MODEL:
         base_directory = _fetch_base_model(directory, settings)
@@ -92,11 +100,6 @@ def _describe_failure(name: str, revision: str | None, error: Exception) -> str:
     from huggingface_hub import errors
 
     match error:
-        case errors.LocalEntryNotFoundError() | errors.HFValidationError() if revision is None:
-            cause = (
-                "no such directory, and no such model in the Hugging Face cache. To download it from the "
-                'Hub, specify a revision: --revision main, or revision="main" in Python.'
-            )
         case errors.LocalEntryNotFoundError():
             cause = "not in the Hugging Face cache, and the Hub is unreachable or HF_HUB_OFFLINE is set."
         case errors.RepositoryNotFoundError():

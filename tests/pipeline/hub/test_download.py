@@ -40,7 +40,7 @@ def test_downloaded_model_cites_triples_through_symlinks(hub, tmp_path):
     (tmp_path / "saved/pytorch_model.bin").touch()
     hub.upload_directory(NAME, tmp_path / "saved")
     question = next(iter(json.loads((FIXTURES / "expected.json").read_text())["baseline"]["named_entity"]))
-    answer = load(NAME, revision="main").ask(IMAGE, question)
+    answer = load(NAME).ask(IMAGE, question)
     assert answer.facts and answer == load(tmp_path / "saved").ask(IMAGE, question)
     directory = resolve_model(NAME)
     assert (directory / "triples.parquet").is_symlink()
@@ -58,9 +58,8 @@ def test_cached_model_loads_without_request(hub, monkeypatch):
     hub.upload_directory(NAME, FIXTURES / "stage_one")
     expected = load(NAME, revision="main").caption(IMAGE)
     hub.requests.clear()
-    assert load(NAME).caption(IMAGE) == expected
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    assert load(NAME, revision="main").caption(IMAGE) == expected
+    assert load(NAME).caption(IMAGE) == expected
     with pytest.raises(InputError, match="owner/model@v1: not in the Hugging Face cache"):
         load(NAME, revision="v1")
     assert not hub.requests
@@ -80,7 +79,9 @@ def test_existing_path_precedes_cached_name(hub):
     ("model", "revision", "message"),
     [
         ("models/mine", None, "models/mine: no such directory.* --revision main"),
-        ("models/mine--2", None, "no such directory"),
+        ("Modles/mine", None, "no such directory"),
+        ("ward/mine", None, "no such directory"),
+        ("wadr/mine", None, "no such directory"),
         ("artifacts/models/mine", None, "not a kgvqa model directory"),
         ("mine", None, "not a kgvqa model directory"),
         (Path("models/mine"), None, "not a kgvqa model directory"),
@@ -92,6 +93,7 @@ def test_existing_path_precedes_cached_name(hub):
 )
 def test_mistyped_path_makes_no_request(hub, model, revision, message):
     hub.upload_directory("models/mine", FIXTURES / "baseline")
+    Path("ward").mkdir()
     with pytest.raises(InputError, match=message):
         load(model, revision=revision)
     assert not hub.requests
@@ -214,7 +216,7 @@ def test_serve_passes_snapshot_and_display_name(hub, monkeypatch):
     assert calls == [(resolve_model(NAME, "v1"), "owner/model@v1"), (FIXTURES / "baseline", None)]
 
 
-def test_command_uses_hf_endpoint_only_with_revision(hub):
+def test_command_uses_hf_endpoint(hub):
     command = [
         sys.executable,
         "-c",
@@ -225,9 +227,5 @@ def test_command_uses_hf_endpoint_only_with_revision(hub):
         QUESTION,
     ]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
-    assert result.stderr.startswith("owner/model: no such directory") and not hub.requests
-    result = subprocess.run(
-        [*command, "--revision=v1"], cwd=ROOT, capture_output=True, text=True, check=False
-    )
-    assert result.returncode == 1 and result.stderr.startswith("owner/model@v1: the Hub has no such model")
-    assert hub.requests == ["/owner/model/resolve/v1/config.json"]
+    assert result.returncode == 1 and result.stderr.startswith("owner/model: the Hub has no such model")
+    assert hub.requests == ["/owner/model/resolve/main/config.json"]
