@@ -25,7 +25,7 @@ def tabulate_accuracy(groups: Sequence[RunGroup]) -> list[TableRow]:
     return [
         {"Dataset": DATASET_NAMES.get(group.dataset, group.dataset)}
         | {header: row[header] for header in SCORE_HEADERS}
-        | {"Difference": "" if group is reference else format_difference(compare_groups(reference, group))}
+        | {"Difference": "" if group is reference else compare_groups(reference, group).format_cell()}
         for group, row in zip(groups, scores, strict=True)
         for reference in [references[group.dataset]]
     ]
@@ -43,7 +43,7 @@ def tabulate_graph_answers(groups: Sequence[RunGroup]) -> list[TableRow]:
                 "Model": get_display_name(group),
                 "Network alone": format_score(comparison.first),
                 "With the graph": format_score(comparison.second),
-                "Difference": format_difference(comparison),
+                "Difference": comparison.format_cell(),
                 "Correct citations": f"{is_correct.sum():,} of {len(is_correct):,}",
                 "Abstentions": f"{rows['abstained'].sum():,} of {rows.height:,}",
             }
@@ -68,17 +68,13 @@ def tabulate_variants(groups_by_variant: Mapping[str, Sequence[RunGroup]]) -> li
         row = {"Model": get_display_name(group), "Variant": f"`{variant}`"}
         for score_header, difference_header, comparison in columns:
             row[f"{score_header} (n={comparison.questions:,})"] = format_score(comparison.second)
-            row[difference_header] = "" if group is reference else format_difference(comparison)
+            row[difference_header] = "" if group is reference else comparison.format_cell()
         table.append(row)
     return table
 
 
 def compare_groups(reference: RunGroup, group: RunGroup, content_type: str | None = None) -> Comparison:
     return compare_runs(reference.directories, group.directories, content_type)
-
-
-def format_difference(comparison: Comparison) -> str:
-    return "{:+.1f} ({:+.1f} to {:+.1f})".format(comparison.difference, *comparison.interval or ())
 
 
 def get_display_name(group: RunGroup) -> str:

@@ -5,6 +5,8 @@ import polars as pl
 
 RESAMPLE_COUNT = 4000
 RESAMPLE_BATCH_SIZE = 100
+MIN_CLUSTER_COUNT = 10  # with fewer, a 95% interval misses the true value 10% of the time or more
+NO_INTERVAL_TEXT = f"no interval: it requires at least {MIN_CLUSTER_COUNT} patients or images"
 
 
 def get_cluster_keys(rows: pl.DataFrame) -> pl.Series:
@@ -15,8 +17,8 @@ def get_cluster_keys(rows: pl.DataFrame) -> pl.Series:
 
 
 def compute_bootstrap_interval(cluster_keys: pl.Series, values: pl.Series) -> list[float] | None:
-    """Return the 95% percentile interval of the mean of `values`, in percent, or None for one cluster."""
-    if cluster_keys.n_unique() < 2:
+    """Return the 95% percentile interval of the mean of `values`, in percent, or None for few clusters."""
+    if cluster_keys.n_unique() < MIN_CLUSTER_COUNT:
         return None
     return np.percentile(_resample_means(cluster_keys, values), [2.5, 97.5]).tolist()
 

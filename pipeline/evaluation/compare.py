@@ -10,7 +10,7 @@ import polars as pl
 
 from ..errors import InputError
 from ..json_io import read_json
-from .bootstrap import compute_bootstrap_interval, compute_p_value, get_cluster_keys
+from .bootstrap import NO_INTERVAL_TEXT, compute_bootstrap_interval, compute_p_value, get_cluster_keys
 from .export import hash_question_set, rank_values
 
 # Each metric's column in predictions.jsonl. With the prefix `network_`, it holds the network's own score.
@@ -51,9 +51,13 @@ class Comparison:
             f"second - first: {self.format_difference()}"
         )
 
+    def format_cell(self) -> str:
+        interval = "{:+.1f} to {:+.1f}".format(*self.interval) if self.interval else "no interval"
+        return f"{self.difference:+.1f} ({interval})"
+
     def format_difference(self) -> str:
         if self.interval is None:
-            significance = "the significance test requires at least 2 patients or images; there is 1"
+            significance = NO_INTERVAL_TEXT
         else:
             lower_bound, upper_bound = self.interval
             significance = f"95% interval {lower_bound:+.1f} to {upper_bound:+.1f}, p = {self.p_value:.2g}"

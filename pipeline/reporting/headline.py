@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+from ..evaluation.bootstrap import NO_INTERVAL_TEXT
 from ..evaluation.compare import Comparison, compare_runs, has_graph_answers
 from ..json_io import read_json
 from .runs import RunGroup
@@ -25,7 +26,7 @@ class PairedDifference:
 
     def format_interval(self) -> str:
         if self.comparison.interval is None:
-            return "no interval: it requires at least 2 patients or images"
+            return NO_INTERVAL_TEXT
         lower_bound, upper_bound = map(_format_bound, self.comparison.interval)
         return f"95% interval {lower_bound} to {upper_bound}"
 

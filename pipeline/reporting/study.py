@@ -117,6 +117,4 @@ def _get_difference_fields(comparison: Comparison | None, prefix: str = "") -> d
 
 
 def _format_difference(comparison: Comparison | None, is_reference: bool) -> str:
-    if is_reference or not (comparison and comparison.interval):
-        return ""
-    return "{:+.1f} ({:+.1f} to {:+.1f})".format(comparison.difference, *comparison.interval)
+    return comparison.format_cell() if comparison and not is_reference else ""

@@ -13,8 +13,10 @@ def test_interval_resamples_by_image():
     )
 
 
-def test_interval_is_none_for_single_image():
-    assert compute_bootstrap_interval(pl.Series([0, 0]), pl.Series([True, False])) is None
+@pytest.mark.parametrize(("image_count", "has_interval"), [(1, False), (2, False), (9, False), (10, True)])
+def test_interval_requires_ten_images(image_count, has_interval):
+    images = pl.Series(list(range(image_count)) * 20)
+    assert (compute_bootstrap_interval(images, images % 2 == 0) is not None) == has_interval
 
 
 def test_p_value_separates_gain_from_noise():

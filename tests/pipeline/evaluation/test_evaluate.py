@@ -89,12 +89,12 @@ def test_any_valid_answer_is_correct(tmp_path):
 
 
 def test_all_intervals_resample_patients(tmp_path):
-    factory = RunFactory(tmp_path, patient=PATIENT_COLUMN)
+    factory = RunFactory(tmp_path, question_count=40, patient=PATIENT_COLUMN)
     run, perfect_run = factory.create_run(error_count=4), factory.create_run("perfect")
     summary = group_runs([run])[0].compute_summary("Linear probe")
-    # All errors belong to 1 of 5 patients. Resampling the 10 images instead would give [50, 100].
-    assert run.details["intervals"]["overall"] == [summary["low"], summary["high"]] == [40, 100]
-    assert compare_runs([run.directory], [perfect_run.directory]).interval == [0, 60]
+    # All errors belong to 1 of 10 patients. Resampling the 20 images instead would give [75, 100].
+    assert run.details["intervals"]["overall"] == [summary["low"], summary["high"]] == [70, 100]
+    assert compare_runs([run.directory], [perfect_run.directory]).interval == [0, 30]
 
 
 def test_folds_have_pooled_and_per_fold_metrics(tmp_path):
@@ -146,9 +146,9 @@ def test_system_verdict_overrides_dataset_verdict(tmp_path):
 
 
 def test_breakdown_sorts_integers_numerically(tmp_path):
-    run = RunFactory(tmp_path, sites=["10"] * 4 + ["9"] * 16).create_run(error_count=4)
+    run = RunFactory(tmp_path, question_count=24, sites=["10"] * 4 + ["9"] * 20).create_run(error_count=4)
     groups = run.details["breakdowns"]["site"]["groups"]
     assert [(value, scores["questions"], scores["interval"]) for value, scores in groups.items()] == [
-        ("9", 16, [100, 100]),
-        ("10", 4, [0, 0]),
+        ("9", 20, [100, 100]),
+        ("10", 4, None),
     ]
