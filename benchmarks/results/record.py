@@ -1,9 +1,7 @@
 """Record each experiment's tables in one tracked file, and render them between markers in the docs."""
 
-import os
 import re
 import subprocess
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -50,8 +48,7 @@ def describe_machine() -> str:
     from pipeline.devices import supports_bf16
 
     precision = "bfloat16" if supports_bf16(torch.device("cpu")) else "float32"
-    thread_count = os.environ.get("OMP_NUM_THREADS") or os.process_cpu_count()
-    return f"{torch.cpu.get_capabilities()['cpu_name']}, {precision}, threads: {thread_count}"
+    return f"{torch.cpu.get_capabilities()['cpu_name']}, {precision}"
 
 
 def record_experiment(name: str, experiment: Experiment) -> None:
@@ -89,7 +86,7 @@ def render_documents(root: Path) -> dict[Path, str]:
 def format_table(rows: list[TableRow]) -> str:
     if not rows:
         return "\nNot measured.\n\n"
-    alignments: Mapping[str, str] = {
+    alignments = {
         header: "--:" if all(NUMERIC_CELL_PATTERN.match(row[header]) for row in rows) else "---"
         for header in rows[0]
     }
