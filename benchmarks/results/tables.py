@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from pipeline.evaluation.compare import Comparison, compare_runs
-from pipeline.registry import get_config_class
 from pipeline.reporting.formatting import TableRow, format_score, format_score_rows
 from pipeline.reporting.runs import RunGroup
-from pipeline.reporting.study import KNOWLEDGE_CONTENT_TYPE
+from pipeline.reporting.study import KNOWLEDGE_CONTENT_TYPE, get_display_name
 
 REFERENCE_MODEL = "baseline"
 DATASET_NAMES = {"slake": "SLAKE", "vqa_rad": "VQA-RAD"}
@@ -21,7 +20,7 @@ CITATION_SCHEMA = pl.Schema(
 def tabulate_accuracy(groups: Sequence[RunGroup]) -> list[TableRow]:
     """Return each model's scores, and its difference from `REFERENCE_MODEL` on the same dataset."""
     references = {group.dataset: group for group in groups if group.model == REFERENCE_MODEL}
-    scores = format_score_rows([group.compute_summary(get_display_name(group)) for group in groups])
+    scores = format_score_rows([group.compute_summary(get_display_name(group.model)) for group in groups])
     return [
         {"Dataset": DATASET_NAMES.get(group.dataset, group.dataset)}
         | {header: row[header] for header in SCORE_HEADERS}
@@ -40,7 +39,7 @@ def tabulate_graph_answers(groups: Sequence[RunGroup]) -> list[TableRow]:
         comparison = compare_runs(group.directories, group.directories, network_alone=(True, False))
         table.append(
             {
-                "Model": get_display_name(group),
+                "Model": get_display_name(group.model),
                 "Network alone": format_score(comparison.first),
                 "With the graph": format_score(comparison.second),
                 "Difference": comparison.format_cell(),
@@ -65,7 +64,7 @@ def tabulate_variants(groups_by_variant: Mapping[str, Sequence[RunGroup]]) -> li
         knowledge = compare_groups(reference, group, KNOWLEDGE_CONTENT_TYPE)
         columns = [("Accuracy", "Difference", overall)]
         columns += [("On knowledge", "Its difference", knowledge)] * (knowledge.questions < overall.questions)
-        row = {"Model": get_display_name(group), "Variant": f"`{variant}`"}
+        row = {"Model": get_display_name(group.model), "Variant": f"`{variant}`"}
         for score_header, difference_header, comparison in columns:
             row[f"{score_header} (n={comparison.questions:,})"] = format_score(comparison.second)
             row[difference_header] = "" if group is reference else comparison.format_cell()
@@ -75,7 +74,3 @@ def tabulate_variants(groups_by_variant: Mapping[str, Sequence[RunGroup]]) -> li
 
 def compare_groups(reference: RunGroup, group: RunGroup, content_type: str | None = None) -> Comparison:
     return compare_runs(reference.directories, group.directories, content_type)
-
-
-def get_display_name(group: RunGroup) -> str:
-    return get_config_class(group.model).DISPLAY_NAME

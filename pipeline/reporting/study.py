@@ -38,7 +38,7 @@ def write_study_tables(study_directory: Path, variants: Sequence[str], compare_w
         for group in group_runs(map(Run.load, study_directory.glob(f"{variant}/*/")))
     ]
     include_knowledge = any(_has_knowledge_questions(group) for _, group in variant_groups)
-    summaries = [group.compute_summary(_get_display_name(group.model)) for _, group in variant_groups]
+    summaries = [group.compute_summary(get_display_name(group.model)) for _, group in variant_groups]
     reference_groups: dict[tuple[str, str], RunGroup] = {}
     csv_rows, table_rows = [], []
     score_rows = format_score_rows(summaries)
@@ -86,7 +86,7 @@ def write_study_tables(study_directory: Path, variants: Sequence[str], compare_w
     return contents_by_name["scores.txt"]
 
 
-def _get_display_name(model: str) -> str:
+def get_display_name(model: str) -> str:
     """Return the model's display name, or `model` if its package was removed after the variant ran."""
     return get_config_class(model).DISPLAY_NAME if model in list_model_names() else model
 
