@@ -11,7 +11,7 @@ from pipeline.paths import PARAMS_FILE, STATE_DIRECTORY
 from pipeline.project.configure import configure_project
 from pipeline.project.create import create_project
 from pipeline.project.settings import read_params, update_settings
-from pipeline.project.workspace import get_cache_directory
+from pipeline.project.workspace import get_dvc_cache_directory
 
 PROJECTS_DIRECTORY = STATE_DIRECTORY / "results"
 PROFILE = "cpu"
@@ -26,7 +26,7 @@ def open_project(name: str, data_directory: Path) -> Iterator[Path]:
     create_project(directory)
     state_directory.mkdir(exist_ok=True)
     (directory / STATE_DIRECTORY).symlink_to(state_directory)
-    (directory / ".dvc/config.local").write_text(f'[cache]\ndir = "{get_cache_directory(Path())}"\n')
+    (directory / ".dvc/config.local").write_text(f'[cache]\ndir = "{get_dvc_cache_directory(Path())}"\n')
     configure_project(directory / PARAMS_FILE, data_directory, PROFILE)
     yield directory
     shutil.rmtree(root)

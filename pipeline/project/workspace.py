@@ -77,12 +77,12 @@ def prepare_workspace(project_directory: Path) -> Path:
             (workspace / relative_path).symlink_to(path)
     (workspace / ".dvc/config").write_text(
         "[core]\nno_scm = true\nanalytics = false\ncheck_update = false\n"
-        f'[cache]\ndir = "{get_cache_directory(project_directory)}"\n'
+        f'[cache]\ndir = "{get_dvc_cache_directory(project_directory)}"\n'
     )
     return workspace
 
 
-def get_cache_directory(project_directory: Path) -> str:
+def get_dvc_cache_directory(project_directory: Path) -> str:
     command = [sys.executable, "-m", "dvc", "cache", "dir"]
     return subprocess.check_output(command, cwd=project_directory, text=True).strip()
 
