@@ -251,7 +251,7 @@ def _render_preview(file: str | None, frame: int, key: str) -> dict[str, Any]:
 
 
 def _decode_upload(content: bytes, frame: int) -> Image.Image:
-    """Reject an image whose maps would be less than one pixel wide or high."""
+    """Reject an image whose preview and maps would show only as a line."""
     image = load_image(content, frame)
     if max(image.size) > PANEL_SIZE * min(image.size):
         raise InputError(

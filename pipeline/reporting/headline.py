@@ -21,8 +21,9 @@ class PairedDifference:
     comparison: Comparison
 
     @property
-    def is_significant(self) -> bool:
-        return self.comparison.interval is not None and self.comparison.interval[0] > 0
+    def is_significant(self) -> bool | None:
+        """Return None if there is no interval, so that the difference is not tested."""
+        return self.comparison.interval[0] > 0 if self.comparison.interval else None
 
     def format_interval(self) -> str:
         if self.comparison.interval is None:
@@ -45,7 +46,7 @@ class Headline:
 
     @property
     def indistinguishable_names(self) -> list[str]:
-        return [difference.name for difference in self.differences if not difference.is_significant]
+        return [difference.name for difference in self.differences if difference.is_significant is False]
 
 
 def compute_headline(groups: Sequence[RunGroup], sources: Mapping[str, Any]) -> Headline:

@@ -23,10 +23,10 @@ def test_difference_is_significant_only_if_interval_excludes_zero(tmp_path, erro
     assert (difference.comparison.difference, difference.is_significant) == (5 * error_count, is_significant)
 
 
-def test_single_image_gives_no_significant_difference(tmp_path):
+def test_difference_on_single_image_is_not_tested(tmp_path):
     factory = RunFactory(tmp_path, image=pl.lit("0.png"))
     headline = create_headline(factory.create_run(), factory.create_run("baseline", error_count=20))
-    assert headline.indistinguishable_names == ["Baseline"]
+    assert (headline.differences[0].is_significant, headline.indistinguishable_names) == (None, [])
     assert headline.differences[0].format_interval().startswith("no interval")
 
 
