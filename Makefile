@@ -32,9 +32,10 @@ repro: install
 	@echo "The full report is reports/index.html"
 	@cat reports/citation.txt
 
-# Measures the docs' tables on the CPU, with the public data in DATA. EXPERIMENTS selects some of them.
+# Measures the docs' tables on one CPU thread, with the public data in DATA. EXPERIMENTS selects some of them.
 results: install
-	CUDA_VISIBLE_DEVICES= .venv/bin/python -m benchmarks.results --data "$(or $(DATA),~/data)" $(EXPERIMENTS)
+	CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1 \
+		.venv/bin/python -m benchmarks.results --data "$(or $(DATA),~/data)" $(EXPERIMENTS)
 
 test: lint
 	.venv/bin/pytest -n 2 -m "not slow"

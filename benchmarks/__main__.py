@@ -2,14 +2,12 @@
 
 import argparse
 import sys
-from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
-from multiprocessing import get_context
 from pathlib import Path
 
 from pipeline.json_io import write_json
 
-from .catalog import BENCHMARKS, HEADER, run_benchmark
+from .catalog import BENCHMARKS, run_benchmarks
 
 GPU_MODELS = ["pretrain", "mmcap", "kg_cmi", "vlm"]
 
@@ -44,10 +42,8 @@ def main() -> None:
             sys.exit(
                 f"The baseline of {name}, {package}, is missing. Run `pip install -r requirements-dev.txt`."
             )
-    print(HEADER, flush=True)
-    for name in names:
-        with ProcessPoolExecutor(1, get_context("spawn")) as executor:  # isolates the memory measurements
-            rows += executor.submit(run_benchmark, name, arguments.profile).result()
+    for row in run_benchmarks(names, arguments.profile):
+        rows.append(row)
         if arguments.json:
             write_json(arguments.json, rows)
 

@@ -1,5 +1,8 @@
-"""Look up a benchmark by name, run it and print its rows."""
+"""Look up benchmarks by name, run them and print their rows."""
 
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pkgutil import resolve_name
 
 from pipeline.startup import configure_process
@@ -28,6 +31,14 @@ ROW_FORMAT = (
     "{name:16}{size:42}{baseline:24}{ratio:7.1f}×{seconds:9.3f} s{baseline_seconds:9.3f} s"
     "{mb:6} MB{baseline_mb:6} MB"
 )
+
+
+def run_benchmarks(names: Sequence[str], profile: str | None = None) -> Iterator[ResultRow]:
+    """Run each benchmark in a process of its own, which isolates the memory measurements."""
+    print(HEADER, flush=True)
+    for name in names:
+        with ProcessPoolExecutor(1, get_context("spawn")) as executor:
+            yield from executor.submit(run_benchmark, name, profile).result()
 
 
 def run_benchmark(name: str, profile: str | None) -> list[ResultRow]:

@@ -52,7 +52,7 @@ def iter_model_directories() -> Iterator[tuple[str, Path]]:
     for name in params.models:
         if params.is_scheduled(name, dataset):
             directory = ARTIFACTS.get_model(get_run_name(name, dataset, params.seeds[0]))
-            yield name, ensure_artifact(directory, "finetune")
+            yield name, ensure_artifact(directory, "card")
 
 
 def run_candidate(predictor: Predictor, rows: pl.DataFrame, images: pl.DataFrame) -> list[str]:

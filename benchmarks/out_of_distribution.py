@@ -1,14 +1,13 @@
-"""Measure a model's out-of-distribution detection rate on non-medical images and on validation images.
+"""Count a model's out-of-distribution flags, on non-medical images and on the split of `score_on`.
 
 python -m benchmarks.out_of_distribution artifacts/models/baseline-slake-0 slake
 """
 
 import argparse
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 from matplotlib.cbook import get_sample_data
 from PIL import Image, ImageDraw
 from sklearn.datasets import load_sample_images
@@ -16,8 +15,10 @@ from sklearn.datasets import load_sample_images
 from pipeline.data.images.image_io import load_indexed_image
 from pipeline.graph_answers.answerer import UNFAMILIAR_IMAGE_REASON
 from pipeline.inference import VQAPipeline
-from pipeline.paths import ARTIFACTS
+from pipeline.postprocessing.question_detector import list_unfamiliar_words
 from stages.shared.images import read_located_images
+
+from .project import read_params, read_split_rows
 
 IMAGES_PER_CATEGORY = 50
 WORDS = ("Patient", "Study", "Date", "Result", "Normal", "Total", "12.5", "2024-03-01", "CT", "Pending")
@@ -66,17 +67,33 @@ def create_photograph(rng: np.random.Generator) -> Image.Image:
 
 
 GENERATORS: dict[str, Callable[[np.random.Generator], Image.Image]] = {
-    "blank": create_blank_image,
-    "noise": create_noise_image,
-    "screenshot": create_screenshot,
-    "photograph": create_photograph,
+    "Blank images": create_blank_image,
+    "Noise": create_noise_image,
+    "Screenshots of tables": create_screenshot,
+    "Crops of photographs": create_photograph,
 }
 
 
-def iter_validation_images(dataset: str) -> Iterator[Image.Image]:
-    rows = pl.read_parquet(ARTIFACTS.get_split_rows(dataset)).filter(part="validation")
-    images = read_located_images("questions", dataset).join(rows, on="image", how="semi")
-    return map(load_indexed_image, images.to_dicts())
+def count_flagged_inputs(model_directory: Path, dataset: str, split: str, seed: int) -> dict[str, str]:
+    """Return the flagged and the total count of each kind of input. Only generated ones should be flagged."""
+    pipeline, rng = VQAPipeline(model_directory), np.random.default_rng(seed)
+    rows = read_split_rows(dataset, split)
+    dataset_images = read_located_images("questions", dataset).join(rows, on="image", how="semi")
+    images_by_kind = {
+        name: map(create_image, [rng] * IMAGES_PER_CATEGORY) for name, create_image in GENERATORS.items()
+    } | {f"Its {split} images": map(load_indexed_image, dataset_images.to_dicts())}
+    flags_by_kind = {
+        name: [
+            UNFAMILIAR_IMAGE_REASON in (pipeline.ask(image, "Which organ is shown?").reason or "")
+            for image in images
+        ]
+        for name, images in images_by_kind.items()
+    }
+    if detector := pipeline.predictor.question_detector:
+        flags_by_kind[f"Its {split} questions"] = [
+            bool(list_unfamiliar_words(detector, question)) for question in rows["question"]
+        ]
+    return {name: f"{sum(flags):,} of {len(flags):,}" for name, flags in flags_by_kind.items()}
 
 
 def main() -> None:
@@ -85,14 +102,9 @@ def main() -> None:
     parser.add_argument("dataset")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    pipeline, rng = VQAPipeline(arguments.model), np.random.default_rng(arguments.seed)
-    categories = {
-        name: map(create_image, [rng] * IMAGES_PER_CATEGORY) for name, create_image in GENERATORS.items()
-    }
-    for name, images in {**categories, "validation": iter_validation_images(arguments.dataset)}.items():
-        reasons = [pipeline.ask(image, "Which organ is shown?").reason or "" for image in images]
-        ood_flags = [UNFAMILIAR_IMAGE_REASON in reason for reason in reasons]
-        print(f"{name:12}{sum(ood_flags):4} of {len(ood_flags)} flagged ({np.mean(ood_flags):.1%})")
+    counts = count_flagged_inputs(arguments.model, arguments.dataset, read_params().score_on, arguments.seed)
+    for name, count in counts.items():
+        print(f"{name}: {count} flagged")
 
 
 if __name__ == "__main__":

@@ -96,17 +96,23 @@ def compute_pointing_scores(model_directory: Path, dataset: str, split: str) -> 
     return pl.DataFrame(scores)
 
 
+def format_pointing_scores(scores: pl.DataFrame) -> dict[str, str]:
+    """Return the percentage and 95% interval of each point in the result of `compute_pointing_scores`."""
+    cells = {}
+    for column in scores.drop("image"):
+        interval = compute_bootstrap_interval(scores["image"], column) or (np.nan, np.nan)
+        cells[column.name] = "{:.1f} ({:.1f}–{:.1f})".format(100 * column.to_numpy().mean(), *interval)
+    return cells
+
+
 def main(model_dirs: Annotated[list[Path], typer.Argument(help="Directories in artifacts/models/.")]) -> None:
     split = read_params().score_on
     for directory in model_dirs:
         dataset = directory.name.split("-", 1)[1].rsplit("-", 1)[0]
         scores = compute_pointing_scores(directory, dataset, split)
-        print(f"{directory.name}: pointing accuracy on {scores.height} {split} questions")
-        for column in scores.drop("image"):
-            ci_lower, ci_upper = compute_bootstrap_interval(scores["image"], column) or (np.nan, np.nan)
-            print(
-                f"  {column.name}: {100 * column.to_numpy().mean():.1f}% ({ci_lower:.1f} to {ci_upper:.1f})"
-            )
+        print(f"{directory.name}: pointing accuracy in percent, on {scores.height} {split} questions")
+        for name, cell in format_pointing_scores(scores).items():
+            print(f"  {name}: {cell}")
 
 
 if __name__ == "__main__":

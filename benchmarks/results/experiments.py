@@ -1,74 +1,29 @@
 """The experiments behind the docs' tables. Each takes a new project, and returns its tables by name."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from pipeline.paths import ARTIFACTS, STUDIES_DIRECTORY, get_run_name
-from pipeline.project.study import read_study, run_study
-from pipeline.project.workspace import reproduce_scores
-from pipeline.reporting.runs import Run, RunGroup, group_runs
-
-from .project import update_params
+from .diagnostics import measure_detection, measure_pointing
 from .record import Tables
-from .tables import tabulate_accuracy, tabulate_graph_answers, tabulate_variants
-
-SEEDS = [0, 1, 2]
-SMALL_MODELS = ["baseline", "kg_cmi", "mmcap"]
-DATASETS = ["slake", "vqa_rad"]
-
-
-def measure_accuracy(directory: Path) -> Tables:
-    """Score every model on both datasets, with all `SEEDS` for the small models on SLAKE."""
-    models = [*SMALL_MODELS, "vlm"]
-    update_params(directory, DATASETS, {"models": models, "seeds": SEEDS})
-    run_names = [
-        get_run_name(model, dataset, seed)
-        for model in models
-        for dataset in DATASETS
-        for seed in (SEEDS if dataset == "slake" and model in SMALL_MODELS else SEEDS[:1])
-    ]
-    reproduce_scores(directory, "accuracy", None, [f"evaluate@{name}" for name in run_names])
-    groups = group_runs(Run.load(directory / ARTIFACTS.get_scores(name)) for name in run_names)
-    citing_groups = [group for group in groups if group.runs[0].details["graph_answers"]]
-    return {
-        "accuracy": tabulate_accuracy(groups),
-        "graph_answers": tabulate_graph_answers(
-            [group for group in citing_groups if group.dataset == "slake"]
-        ),
-    }
-
-
-def measure_unseen_facts(directory: Path) -> Tables:
-    (groups,) = score_variants(directory, "knowledge_facts", ["split_2"]).values()
-    return {"unseen_facts": tabulate_graph_answers(groups)}
-
-
-def measure_ablations(directory: Path) -> Tables:
-    return {"ablations": tabulate_variants(score_variants(directory, "knowledge_10", seeds=SEEDS))}
-
-
-def measure_vlm_study(name: str, variants: Sequence[str], directory: Path) -> Tables:
-    update_params(directory, ["slake"], {"captions": {}})
-    return {name: tabulate_variants(score_variants(directory, name, variants))}
-
-
-def score_variants(
-    directory: Path, study: str, variants: Sequence[str] = (), seeds: Sequence[int] = SEEDS[:1]
-) -> dict[str, list[RunGroup]]:
-    """Run `variants` of `study` on SLAKE, by default all, and return the runs of each."""
-    update_params(directory, ["slake"], {})
-    run_study(directory, study, variants, seeds, share_stage_one=True)
-    return {
-        variant: group_runs(map(Run.load, (directory / STUDIES_DIRECTORY / study / variant).iterdir()))
-        for variant in variants or read_study(directory, study).variants
-    }
-
+from .scores import measure_ablations, measure_accuracy, measure_unseen_facts, measure_vlm_study
+from .speed import measure_cold_runs, measure_speed, measure_waits
 
 EXPERIMENTS: dict[str, Callable[[Path], Tables]] = {
+    "cold_runs": measure_cold_runs,  # first, as it does not read the DVC cache but fills it
     "accuracy": measure_accuracy,
     "unseen_facts": measure_unseen_facts,
     "ablations": measure_ablations,
     "vlm_facts": partial(measure_vlm_study, "vlm_facts", ["no_facts", "facts"]),
     "vlm_unseen_facts": partial(measure_vlm_study, "vlm_unseen_facts", []),
+    "pointing": measure_pointing,
+    "detection": measure_detection,
+    "graph_speed": partial(
+        measure_speed, "graph_speed", ["scan", "egat", "link", "transe", "umls", "triples"]
+    ),
+    "model_speed": partial(
+        measure_speed, "model_speed", ["pretrain", "finetune_mmcap", "finetune_kg_cmi", "answer"]
+    ),
+    "vlm_speed": partial(measure_speed, "vlm_speed", ["vlm"]),
+    "waits": measure_waits,
 }

@@ -1,7 +1,7 @@
 """The temporary project of an experiment. It shares the checkout's DVC cache, so no stage runs twice."""
 
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,9 @@ from pipeline.project.workspace import get_dvc_cache_directory
 
 PROJECTS_DIRECTORY = STATE_DIRECTORY / "results"
 PROFILE = "cpu"
+DATASETS = ["slake", "vqa_rad"]
+PAPER_MODELS = ["kg_cmi", "mmcap"]
+SMALL_MODELS = ["baseline", *PAPER_MODELS]
 
 
 @contextmanager
@@ -32,7 +35,7 @@ def open_project(name: str, data_directory: Path) -> Iterator[Path]:
     shutil.rmtree(root)
 
 
-def update_params(directory: Path, datasets: list[str], settings: Mapping[str, Any]) -> None:
+def update_params(directory: Path, datasets: Sequence[str], settings: Mapping[str, Any]) -> None:
     """Keep only the `datasets` with these names, and replace the top-level keys of `settings`."""
     params = read_params(directory / PARAMS_FILE)
     if missing_names := set(datasets) - params["datasets"].keys():

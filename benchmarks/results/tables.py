@@ -11,7 +11,7 @@ from pipeline.reporting.study import KNOWLEDGE_CONTENT_TYPE, get_display_name
 
 REFERENCE_MODEL = "baseline"
 DATASET_NAMES = {"slake": "SLAKE", "vqa_rad": "VQA-RAD"}
-SCORE_HEADERS = ("Model", "Seeds", "Overall", "95% interval", "Open", "Closed")
+SCORE_HEADERS = ("Model", "Seeds", "Overall", "95% interval", "Open", "Closed", "Question only")
 CITATION_SCHEMA = pl.Schema(
     {"correct": pl.Boolean(), "abstained": pl.Boolean(), "facts": pl.List(pl.Struct({"head": pl.String}))}
 )
@@ -22,12 +22,26 @@ def tabulate_accuracy(groups: Sequence[RunGroup]) -> list[TableRow]:
     references = {group.dataset: group for group in groups if group.model == REFERENCE_MODEL}
     scores = format_score_rows([group.compute_summary(get_display_name(group.model)) for group in groups])
     return [
-        {"Dataset": DATASET_NAMES.get(group.dataset, group.dataset)}
+        {"Dataset": get_dataset_name(group.dataset)}
         | {header: row[header] for header in SCORE_HEADERS}
         | {"Difference": "" if group is reference else compare_groups(reference, group).format_cell()}
         for group, row in zip(groups, scores, strict=True)
         for reference in [references[group.dataset]]
     ]
+
+
+def tabulate_headline(groups: Sequence[RunGroup]) -> list[TableRow]:
+    """Return one row for each dataset, with each model's overall score."""
+    rows: dict[str, TableRow] = {}
+    for group in groups:
+        name = get_display_name(group.model)
+        row = rows.setdefault(group.dataset, {"Test accuracy, %": get_dataset_name(group.dataset)})
+        row[name] = format_score(group.compute_summary(name)["overall"])
+    return list(rows.values())
+
+
+def get_dataset_name(dataset: str) -> str:
+    return DATASET_NAMES.get(dataset, dataset)
 
 
 def tabulate_graph_answers(groups: Sequence[RunGroup]) -> list[TableRow]:

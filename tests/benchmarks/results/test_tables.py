@@ -1,6 +1,11 @@
 import polars as pl
 
-from benchmarks.results.tables import tabulate_accuracy, tabulate_graph_answers, tabulate_variants
+from benchmarks.results.tables import (
+    tabulate_accuracy,
+    tabulate_graph_answers,
+    tabulate_headline,
+    tabulate_variants,
+)
 from pipeline.reporting.runs import group_runs
 from tests.pipeline.evaluation.run_factory import FACT, RunFactory
 
@@ -43,3 +48,10 @@ def test_knowledge_columns_are_omitted_if_they_repeat_overall_ones(tmp_path):
     run = RunFactory(tmp_path, content_type=pl.lit("Knowledge")).create_run("vlm")
     (row,) = tabulate_variants({"facts": group_runs([run])})
     assert list(row) == ["Model", "Variant", "Accuracy (n=20)", "Difference"]
+
+
+def test_headline_has_mean_over_seeds_of_each_model(tmp_path):
+    factory = RunFactory(tmp_path)
+    runs = [factory.create_run("kg_cmi", seed, error_count=count) for seed, count in enumerate([2, 4])]
+    (row,) = tabulate_headline(group_runs([*runs, factory.create_run("baseline", error_count=8)]))
+    assert (row["Baseline"], row["KG-CMI"]) == ("60.0", "85.0")
