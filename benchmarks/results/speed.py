@@ -73,8 +73,8 @@ def measure_waits(directory: Path) -> Tables:
 
 
 def run_on_slake(directory: Path, benchmark_names: Sequence[str]) -> list[ResultRow]:
+    """Run the benchmarks, which reproduce the stages that they need."""
     update_params(directory, ["slake"], {"models": PAPER_MODELS})
-    reproduce_scores(directory, "Training", None, targets=[])
     with chdir(directory):
         return list(run_benchmarks(benchmark_names))
 
