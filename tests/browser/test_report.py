@@ -131,10 +131,9 @@ def test_private_report_shows_folds_external_system_and_breakdown_but_no_row(tab
     headline = tab.locator(".headline")
     expect(headline).to_contain_text("extracted accuracy on 20 test questions, pooled over 2 folds")
     expect(headline.locator(".lead")).to_have_text(
-        f"{LONG_NAME} has the highest score, 100.0%, but is not significantly better than Linear probe or "
-        "Baseline."
+        f"{LONG_NAME} has the highest score, 100.0%, on too few patients or images to test the difference."
     )
-    expect(headline.locator("li")).to_contain_text(["it requires at least 10 patients"] * 2)  # it has 5
+    expect(headline.locator("li")).to_contain_text(["at least 10 patients or images). Not tested."] * 2)
     scores = read_table(tab, "scores")
     assert (scores["Linear probe"]["Folds"], scores["Linear probe"]["Overall"]) == ("2", "75.0 ± 35.4")
     assert scores[LONG_NAME]["Extracted"] == "100.0 ± 0.0"

@@ -1,7 +1,6 @@
 import re
 from importlib.metadata import version
 
-import polars as pl
 import pytest
 
 from pipeline.json_io import write_json
@@ -30,15 +29,6 @@ def test_report_cites_correct_answer_unless_triples_are_private(tmp_path, is_pri
     write_report([run], factory.artifacts, create_sources(triples={"private": is_private}), {}, {}, tmp_path)
     expected_lines = ["  Answer: liver (correct)", "  Fact: Cyst | site | liver [Atlas p. 2]"]
     assert (tmp_path / "citation.txt").read_text().splitlines()[2:] == ([] if is_private else expected_lines)
-
-
-def test_report_calls_difference_on_too_few_images_not_tested(tmp_path):
-    factory = RunFactory(tmp_path, image=pl.lit("0.png"))
-    runs = [factory.create_run(), factory.create_external_run(unanswered_count=10)]
-    write_report(runs, factory.artifacts, create_sources(), {}, {}, tmp_path)
-    html = (tmp_path / "index.html").read_text()
-    assert "on too few patients or images to test the difference." in html
-    assert ("Not tested." in html, "Not significant." in html) == (True, False)
 
 
 def test_page_escapes_user_text(tmp_path):
