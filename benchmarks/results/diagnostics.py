@@ -15,7 +15,7 @@ from .project import DATASETS, PAPER_MODELS, update_params
 from .record import Tables
 from .tables import get_dataset_name
 
-GENERATOR_SEED = 1  # the image detector was developed with seed 0
+GENERATOR_SEED = 1
 
 
 def measure_pointing(directory: Path) -> Tables:

@@ -1,4 +1,4 @@
-"""The temporary project of an experiment. It shares the checkout's DVC cache, so no stage runs twice."""
+"""The temporary project of an experiment. It shares the checkout's DVC cache."""
 
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
